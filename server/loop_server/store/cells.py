@@ -1,6 +1,9 @@
 """What each notebook cell did, so that running it again need not ask the model. An import brings none of it."""
 
 import json
+import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from loop_server.store.database import Database
@@ -24,14 +27,21 @@ class CellRecords:
 
     def add(self, record: CellRecord) -> None:
         values = (*record[:5], *map(json.dumps, record[5:]))
-        self._database.execute("INSERT INTO cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *values)
+        self._database.execute("INSERT INTO cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", *values)
 
-    def find(self, key: str, limit: int) -> list[CellRecord]:
-        """The newest copy of each answer, most recently used first."""
+    def find(self, folder: Path, key_in: Callable[[str], str], limit: int) -> list[CellRecord]:
+        """Return the newest copy of each answer that this folder's sessions have, most recently used first.
+
+        `key_in` gives the cell's key for a folder's path. It is asked about each path that the folder has had.
+        """
+        here = "session IN (SELECT id FROM sessions WHERE folder = ?)"
+        query = f"SELECT DISTINCT made_in FROM cells WHERE made_in IS NOT NULL AND {here}"
+        earlier = [os.fsdecode(path) for (path,) in self._database.execute(query, os.fsencode(folder))]
+        keys = [key_in(path) for path in (str(folder), *earlier)]
         rows = self._database.execute(
-            f"SELECT {', '.join(CellRecord._fields)}, max(id) FROM cells WHERE key = ?"
-            " GROUP BY token ORDER BY max(id) DESC LIMIT ?",
-            *(key, limit),
+            f"SELECT {', '.join(CellRecord._fields)}, max(id) FROM cells"
+            f" WHERE key IN (SELECT value FROM json_each(?)) AND {here} GROUP BY token ORDER BY max(id) DESC LIMIT ?",
+            *(json.dumps(keys), os.fsencode(folder), limit),
         )
         return [CellRecord._make((*row[:5], *map(json.loads, row[5:-1]))) for row in rows]
 

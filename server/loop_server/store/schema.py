@@ -179,4 +179,18 @@ MIGRATIONS: list[list[str]] = [
         )""",
         "CREATE TABLE rules (workspace TEXT NOT NULL, rule TEXT NOT NULL, PRIMARY KEY (workspace, rule))",
     ],
+    [
+        # See `folders.Identity`. The last two columns are set only for a `folders.Predecessor`.
+        """CREATE TABLE folders (
+            path BLOB NOT NULL,
+            inode TEXT NOT NULL,
+            stamp TEXT NOT NULL,
+            replaced REAL,
+            notes TEXT
+        )""",
+        "CREATE UNIQUE INDEX folders_by_path ON folders (path, replaced IS NULL)",
+        "CREATE INDEX folders_by_inode ON folders (inode)",
+        # The folder that the cell's key was made from, if its session has moved since.
+        "ALTER TABLE cells ADD COLUMN made_in BLOB",
+    ],
 ]

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from loop_server.errors import UsageError
 from loop_server.protocol.modes import Mode, ThinkingLevel
 from loop_server.store.database import Database
+from loop_server.store.folders import Folders
 from loop_server.workspace import Workspace, encodable
 
 MAX_SEARCH_WORDS = 50
@@ -90,8 +91,23 @@ def find_session(database: Database, id_start: str) -> SessionInfo:
     return found[0]
 
 
+def place_of_session(database: Database, session_id: str) -> tuple[Path, Path]:
+    """Return the session's folder and its project's root."""
+    for folder, root in database.execute("SELECT folder, workspace FROM sessions WHERE id = ?", session_id):
+        return Path(os.fsdecode(folder)), Path(os.fsdecode(root))
+    database.check_table("sessions")  # a broken index looks the same
+    raise UsageError(f"Session {session_id} has been deleted. /new starts another.")
+
+
+def has_project(database: Database, root: Path) -> bool:
+    """Return whether the store holds a session or a decision of the user's for this root."""
+    query = "SELECT 1 FROM sessions WHERE workspace = ? UNION ALL SELECT 1 FROM projects WHERE workspace = ? LIMIT 1"
+    return bool(database.execute(query, os.fsencode(root), encodable(str(root))))
+
+
 def create_session(database: Database, workspace: Workspace, parent: str | None = None) -> SessionInfo:
     """A subagent's has a parent. It is not listed, and is deleted with that."""
+    Folders(database).record(workspace.root)
     now = time.time()
     info = SessionInfo(os.urandom(6).hex(), os.fsencode(workspace.folder), now, now)
     database.execute(

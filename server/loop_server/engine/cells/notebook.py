@@ -88,7 +88,7 @@ class Notebook:
         session = self._go_to(before.session.id)
         self._flags.apply(before.flags_in_force(), cell.flags)
         command_key = digest(str(session.workspace.folder), cell.text)
-        if running := self._loops_still_running(command_key):
+        if running := self._loops_still_running(cell.text):
             session.emit(Notice(text=f"This cell's loop, {running[0]}, is still running. /loop stop ends it."))
             return Ran(Outcome(stop_reason="finished"), running)
 
@@ -171,9 +171,10 @@ class Notebook:
             token = os.urandom(12).hex()
             self._records.add(CellRecord(command_key, token, self.session.id, None, None, {}, made, [], []))
 
-    def _loops_still_running(self, command_key: str) -> list[str]:
+    def _loops_still_running(self, command: str) -> list[str]:
         store = Loops(self._engine.database)
-        loops = (store.get(loop_id) for record in self._records.find(command_key, 1) for loop_id in record.loops)
+        records = self._records.find(self.session.workspace.folder, lambda folder: digest(folder, command), 1)
+        loops = (store.get(loop_id) for record in records for loop_id in record.loops)
         return [loop.id for loop in loops if loop and loop.state == "active"]
 
     async def _frame(self, cell: Cell, record: CellRecord | None) -> object:

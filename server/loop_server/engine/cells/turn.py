@@ -44,13 +44,17 @@ class CellTurn:
             mentioned_variables, text, session.host.variables() or {}, shares_data=shares_data
         )
         settings = (session.agent.name, session.agent.prompt, session.choices.datasource or WORKSPACE, shares_data)
-        key = digest(str(session.workspace.folder), self._context, text, mentioned, settings)
+
+        def key_in(folder: str) -> str:
+            return digest(folder, self._context, text, mentioned, settings)
+
+        key = key_in(str(session.workspace.folder))
         inputs, checker = Inputs(session, text, await default_catalogue(session)), Checker(session)
-        candidates = [] if self._is_fresh else self._records.find(key, MAX_CANDIDATES)
+        candidates = [] if self._is_fresh else self._records.find(session.workspace.folder, key_in, MAX_CANDIDATES)
         for record in candidates:
             entries = entries_of(session, record)
             if inputs.match(record.inputs) and await checker.still_holds(record, entries):
-                return self._replay(record, entries)
+                return self._replay(record._replace(key=key), entries)
         if candidates:
             session.emit(Notice(text=CHANGED))
         parent, loops = session.log.head, loop_ids(session)
