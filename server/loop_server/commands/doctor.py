@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loop_server.config import Config
+from loop_server.engine.locating import open_workspace
 from loop_server.errors import LoopError
 from loop_server.providers.connect import describe
 from loop_server.providers.discovery import discover
@@ -33,6 +34,7 @@ async def examine(workspace: Workspace) -> list[Check]:
     stage = "Store"
     try:
         with closing(Database(workspace.home)) as database:
+            open_workspace(database, workspace.folder)
             checks.append(Check(stage, "ok", str(database.path)))
             stage, project = "Settings", Project(database, workspace.root)
             config, notices = load_config(workspace, project)

@@ -20,7 +20,7 @@ from loop_server.protocol.events import Event, Queued, Switched
 from loop_server.protocol.questions import Question
 from loop_server.protocol.review import Changes, ChangesParams
 from loop_server.store.sessions import latest_session
-from loop_server.workspace import Workspace, encodable
+from loop_server.workspace import encodable
 
 if TYPE_CHECKING:
     from loop_server.frontends.drawing import Drawing
@@ -86,12 +86,12 @@ class Service:
 
             self._drawing = Drawing(self._send_event)
         if params.session_id is None and params.latest:
-            latest = latest_session(self._engine.database, Workspace.at(self._folder).folder)
+            latest = latest_session(self._engine.database, self._engine.workspace_at(self._folder).folder)
             params.session_id = latest.id if latest else None
         if params.session_id is None:
             session = self._engine.new(self._folder, params)
         else:
-            session = self._engine.resume(params.session_id, params)
+            session = self._engine.resume(params.session_id, params, self._folder)
         page = session.history()
         self._follow(session)
         return methods.OpenResult(
@@ -134,7 +134,8 @@ class Service:
         return await self._completer.complete(self._session(params), params.text)
 
     def _session(self, params: methods.SessionParams | methods.PromptParams) -> Session:
-        return self._engine.sessions.get(params.session_id) or self._engine.resume(params.session_id)
+        session = self._engine.sessions.get(params.session_id)
+        return session or self._engine.resume(params.session_id, opened_from=self._folder)
 
     def _follow(self, session: Session) -> None:
         def forward(event: Event) -> None:

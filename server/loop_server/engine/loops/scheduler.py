@@ -58,7 +58,7 @@ class Scheduler:
         for loop in (loop for root in roots for loop in self._loops.of_workspace(root, "active")):
             if loop.next_fire > now + loop.interval + 1:  # the clock has been put back
                 self._loops.update(loop.id, next_fire=now + loop.interval)
-            elif loop.next_fire > now:
+            elif loop.next_fire > now or self._engine.holds_from_before_move(loop.session):
                 continue
             elif loop.id in self._running:
                 self._loops.claim(loop, now, SKIPPED)
@@ -115,6 +115,7 @@ class Scheduler:
         async def take_turn() -> Outcome:
             if firing.is_called_off():
                 return Outcome(stop_reason="cancelled", detail=f"Loop {loop.id} was stopped or moved while it waited.")
+            engine.require_folder(session)
             session.firing = firing
             try:
                 return await (self._perform(engine, session, prompt) if loop.is_typed else session.run_turn(prompt))

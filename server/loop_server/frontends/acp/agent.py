@@ -25,7 +25,7 @@ from loop_server.protocol.methods import Options
 from loop_server.store.log import TITLE_CHARACTERS
 from loop_server.store.sessions import list_sessions, sessions_starting_with
 from loop_server.store.threads import session_behind, thread_showing
-from loop_server.workspace import Workspace, encodable
+from loop_server.workspace import encodable
 
 PAGE_SESSIONS = 100
 GREETING_SECONDS = 0.05  # a client drops updates for a session until it has read the reply that names it
@@ -94,17 +94,27 @@ class LoopAgent:
 
     @_explained
     async def load_session(
-        self, session_id: str, mcp_servers: Servers = None, config_options: Sequence[Any] | None = None, **_: Any
+        self,
+        session_id: str,
+        cwd: str = "",
+        mcp_servers: Servers = None,
+        config_options: Sequence[Any] | None = None,
+        **_: Any,
     ) -> schema.LoadSessionResponse:
-        state = await self._open(session_id, self._resume(session_id), mcp_servers, config_options)
+        state = await self._open(session_id, self._resume(session_id, cwd), mcp_servers, config_options)
         await self._threads[session_id].replay()
         return schema.LoadSessionResponse(**state)
 
     @_explained
     async def resume_session(
-        self, session_id: str, mcp_servers: Servers = None, config_options: Sequence[Any] | None = None, **_: Any
+        self,
+        session_id: str,
+        cwd: str = "",
+        mcp_servers: Servers = None,
+        config_options: Sequence[Any] | None = None,
+        **_: Any,
     ) -> schema.ResumeSessionResponse:
-        state = await self._open(session_id, self._resume(session_id), mcp_servers, config_options)
+        state = await self._open(session_id, self._resume(session_id, cwd), mcp_servers, config_options)
         return schema.ResumeSessionResponse(**state)
 
     @_explained
@@ -113,7 +123,7 @@ class LoopAgent:
     ) -> schema.ListSessionsResponse:
         if (start := number_in(cursor or "0")) is None:
             raise UsageError("That cursor is not one that session/list gave.")
-        folder = Workspace.at(Path(cwd or self._folder)).folder
+        folder = self.engine.workspace_at(Path(cwd or self._folder)).folder
         found = list_sessions(self.engine.database, folder)
         end = start + PAGE_SESSIONS
         page = [
@@ -186,8 +196,9 @@ class LoopAgent:
             raise UsageError(f"Session {session_id} is not open. Load or resume it first.")
         return self._threads[session_id]
 
-    def _resume(self, thread_id: str) -> Session:
-        return self.engine.resume(session_behind(self.engine.database, thread_id))
+    def _resume(self, thread_id: str, cwd: str = "") -> Session:
+        session_id = session_behind(self.engine.database, thread_id)
+        return self.engine.resume(session_id, opened_from=Path(cwd or self._folder))
 
     async def _open(
         self, thread_id: str, session: Session, servers: Servers, chosen: Sequence[Any] | None

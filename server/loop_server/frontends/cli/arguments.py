@@ -39,7 +39,11 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--max-cost", type=_dollars, metavar="USD", help="make no more calls once this run has cost this")
     run.add_argument("--attach", action="append", default=[], metavar="FILE", help="send an image or other file too")
     run.add_argument("--json", action="store_true", help="print events, one JSON object a line")
-    command("sessions", "list this folder's sessions").add_argument("--json", action="store_true", help="print JSON")
+    sessions = command("sessions", "list this folder's sessions")
+    sessions.add_argument(
+        "--moved-from", type=Path, metavar="OLD_PATH", help="first bring over what this folder had at that path"
+    )
+    sessions.add_argument("--json", action="store_true", help="print JSON")
     models = command("models", "list the models that can be chosen")
     models.add_argument("--refresh", action="store_true", help="ask every source again, and wait for slow ones")
     models.add_argument("--json", action="store_true", help="print JSON")

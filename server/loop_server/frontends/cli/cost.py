@@ -8,16 +8,17 @@ from pydantic.alias_generators import to_camel
 
 from loop_server.commands.cost import cost_report, cost_table
 from loop_server.engine.audit import mismatches
+from loop_server.engine.locating import open_workspace
 from loop_server.render.terminal import table_text
 from loop_server.store.database import Database
 from loop_server.store.ledger import Total
 from loop_server.store.sessions import find_session, latest_session
-from loop_server.workspace import Workspace
+from loop_server.workspace import loop_home
 
 
 def show_cost(arguments: Namespace) -> int:
-    workspace = Workspace.at(arguments.cwd)
-    with closing(Database(workspace.home)) as database:
+    with closing(Database(loop_home())) as database:
+        workspace = open_workspace(database, arguments.cwd)
         if arguments.audit:
             found = mismatches(database)
             print(

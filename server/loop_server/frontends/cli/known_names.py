@@ -3,9 +3,10 @@
 from contextlib import closing
 from pathlib import Path
 
+from loop_server.engine.locating import open_workspace
 from loop_server.store.database import Database
 from loop_server.store.sessions import list_sessions
-from loop_server.workspace import Workspace
+from loop_server.workspace import Workspace, loop_home
 
 MAX_SESSIONS = 200
 
@@ -14,8 +15,8 @@ def known_names(kind: str, folder: Path) -> dict[str, str]:
     """Each with a few words about it."""
     if kind not in ("session", "loop", "model", "provider", "agent", "datasource"):
         return {}
-    workspace = Workspace.at(folder)
-    with closing(Database(workspace.home)) as database:
+    with closing(Database(loop_home())) as database:
+        workspace = open_workspace(database, folder)
         if kind == "session":
             return {info.id: info.title for info in list_sessions(database, workspace.folder)[:MAX_SESSIONS]}
         return _from_settings(kind, workspace, database)

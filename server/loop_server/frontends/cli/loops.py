@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from loop_server.commands.dispatch import perform
 from loop_server.commands.loops import loops_table
 from loop_server.engine.engine import Engine
+from loop_server.engine.locating import open_workspace
 from loop_server.engine.loops.durations import format_interval
 from loop_server.engine.loops.managing import local_time, stop_loop
 from loop_server.errors import UsageError
@@ -42,6 +43,7 @@ def loops(arguments: Namespace) -> int:
         asyncio.new_event_loop().run_until_complete(_serve(workspace, LogHost(as_json=arguments.json)))
         return 130
     with closing(Database(workspace.home)) as database:
+        open_workspace(database, workspace.folder)
         store = Loops(database)
         if arguments.action == "stop":
             print(stop_loop(database, workspace.root, arguments.id, "the user"))

@@ -12,6 +12,7 @@ from itertools import groupby
 from loop_server.commands.models import offer_detail
 from loop_server.commands.providers import log_in, log_out
 from loop_server.config import Config
+from loop_server.engine.locating import open_workspace
 from loop_server.errors import UsageError
 from loop_server.frontends.cli.piped import read_piped
 from loop_server.providers.menu import Menu, Offer
@@ -20,7 +21,7 @@ from loop_server.render.terminal import printable
 from loop_server.safety.trust import load_config
 from loop_server.store.database import Database
 from loop_server.store.projects import Project
-from loop_server.workspace import Workspace
+from loop_server.workspace import Workspace, loop_home
 
 
 def show_models(arguments: Namespace) -> int:
@@ -77,6 +78,6 @@ def _has_terminal() -> bool:
 
 @contextmanager
 def _opened(arguments: Namespace) -> Iterator[tuple[Workspace, Database, Config]]:
-    workspace = Workspace.at(arguments.cwd)
-    with closing(Database(workspace.home)) as database:
+    with closing(Database(loop_home())) as database:
+        workspace = open_workspace(database, arguments.cwd)
         yield workspace, database, load_config(workspace, Project(database, workspace.root))[0]

@@ -93,7 +93,7 @@ def open_session(engine: Engine, arguments: Namespace) -> Session:
     if arguments.session is not None and arguments.resume_latest:
         raise UsageError("Give either --session or --continue.")
     if arguments.session is not None:
-        return engine.resume(arguments.session, options)
+        return engine.resume(arguments.session, options, arguments.cwd)
     return (engine.resume_latest if arguments.resume_latest else engine.new)(arguments.cwd, options)
 
 

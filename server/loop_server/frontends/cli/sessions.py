@@ -6,15 +6,19 @@ from argparse import Namespace
 from contextlib import closing
 from datetime import datetime
 
+from loop_server.engine.locating import move_by_hand, open_workspace
 from loop_server.render.terminal import one_line
 from loop_server.store.database import Database
 from loop_server.store.sessions import Listed, list_sessions
-from loop_server.workspace import Workspace
+from loop_server.workspace import loop_home
 
 
 def show_sessions(arguments: Namespace) -> int:
-    workspace = Workspace.at(arguments.cwd)
-    with closing(Database(workspace.home)) as database:
+    with closing(Database(loop_home())) as database:
+        workspace = open_workspace(database, arguments.cwd)
+        if arguments.moved_from:
+            move_by_hand(database, arguments.moved_from, workspace)
+            print("This folder now has the sessions that it had at its old path.", file=sys.stderr)
         sessions = list_sessions(database, workspace.folder)
     if arguments.json:
         print(json.dumps([_as_json(info) for info in sessions]))

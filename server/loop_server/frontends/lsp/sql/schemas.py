@@ -22,7 +22,6 @@ from loop_server.safety.trust import load_config, settings_stamp
 from loop_server.store.projects import Project
 from loop_server.tools.base import ToolContext, ToolOutput
 from loop_server.tools.sql import Sql
-from loop_server.workspace import Workspace
 
 FRESH_SECONDS, RETRY_SECONDS = 2, 30
 LOAD_SECONDS, LOOK_SECONDS = 60, 10
@@ -107,7 +106,7 @@ class Schemas:
 
     def __init__(self, engine: Engine, folder: Path, on_change: Callable[[], None]) -> None:
         self._engine = engine
-        self._workspace = Workspace.at(folder)
+        self._workspace = engine.workspace_at(folder)
         self._project = Project(engine.database, self._workspace.root)
         self._on_change = on_change
         self._stamp: object = None
