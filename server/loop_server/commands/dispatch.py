@@ -13,7 +13,7 @@ async def submit(engine: Engine, session: Session, prompt: Prompt) -> Outcome:
         from loop_server.commands.running import submit_command
 
         return await submit_command(engine, session, prompt, submit)
-    return await session.queue.run(prompt, partial(session.run_turn, prompt))
+    return await session.queue.run(prompt, partial(_run_turn, engine, session, prompt))
 
 
 async def perform(engine: Engine, session: Session, prompt: Prompt) -> Outcome:
@@ -23,6 +23,11 @@ async def perform(engine: Engine, session: Session, prompt: Prompt) -> Outcome:
 
         require_loopable(session, prompt.text)  # an alias may have changed since
         return await run_command(engine, session, prompt, submit)
+    return await _run_turn(engine, session, prompt)
+
+
+async def _run_turn(engine: Engine, session: Session, prompt: Prompt) -> Outcome:
+    engine.require_folder(session)
     return await session.run_turn(prompt)
 
 

@@ -20,6 +20,8 @@ from loop_server.workspace import encodable
 
 _SLASH = re.compile(r"/(?P<name>\w[\w:-]*)(?:\s+|$)")
 _SHELL = re.compile(r"!(?![\[!])\s*\S")  # `![` begins a Markdown image
+# These work in a session whose folder is gone, since they touch none of the project's files or settings.
+_NEED_NO_FOLDER = ("export", "session", "sessions", "resume", "name", "cost", "copy", "help", "hotkeys", "quit")
 
 
 def is_command(session: Session, text: str) -> bool:
@@ -57,9 +59,11 @@ async def submit_command(engine: Engine, session: Session, prompt: Prompt, submi
 
 async def run_command(engine: Engine, session: Session, prompt: Prompt, submit: Submit) -> Outcome:
     text = _unaliased(session, prompt.text)
+    name, argument = _split(text)
+    if name not in _NEED_NO_FOLDER:
+        engine.require_folder(session)
     if not is_command(session, text):
         return await session.run_turn(prompt, text)
-    name, argument = _split(text)
     if not name:
         return await run_shell(session, encodable(text[1:].strip()))
     command = BUILT_IN.get(name) or all_commands(session).get(name)

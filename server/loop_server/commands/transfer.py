@@ -31,9 +31,9 @@ async def export(call: Invocation) -> None:
         return
     word, rest = first_word(argument)
     if kind := _SUFFIXES.get(word.lower()):
-        path = call.path(rest) if rest else _unused(session, kind)
+        path = _destination(call, rest) if rest else _unused(session, kind)
     elif kind := _SUFFIXES.get(unquoted(argument).rpartition(".")[2].lower()):
-        path = call.path(argument)
+        path = _destination(call, argument)
     else:
         raise UsageError("Write /export md, html or jsonl, or give a file with one of those endings.")
     text = "".join(f"{line}\n" for line in export_lines(session.log)) if kind == "jsonl" else _document(session, kind)
@@ -45,7 +45,8 @@ async def export(call: Invocation) -> None:
         raise UsageError(f"{path} already exists. Give another name.") from None
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
-    call.say(f"Exported to {code(session.workspace.show(path))}.")
+    shown = session.workspace.show(path) if session.workspace.folder.is_dir() else str(path)
+    call.say(f"Exported to {code(shown)}.")
 
 
 async def import_session(call: Invocation) -> None:
@@ -79,8 +80,24 @@ def _document(session: Session, kind: str) -> str:
     return page_html(title, transcript.html()) if kind == "html" else f"# {escaped(title)}\n\n{transcript.markdown()}\n"
 
 
+def _export_folder(session: Session) -> Path:
+    """Return the session's folder or, if that is gone, the one that loop was started in."""
+    if session.workspace.folder.is_dir():
+        return session.workspace.folder
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("This session's folder is gone, and so is the current one. Give an absolute path.") from None
+
+
+def _destination(call: Invocation, name: str) -> Path:
+    path = call.path(name)
+    is_relative = not os.path.isabs(os.path.expanduser(unquoted(name)))
+    return _export_folder(call.session) / unquoted(name) if is_relative else path
+
+
 def _unused(session: Session, suffix: str) -> Path:
-    path, number = session.workspace.folder / f"loop-{session.id}.{suffix}", 1
+    path, number = _export_folder(session) / f"loop-{session.id}.{suffix}", 1
     while os.path.lexists(path):
         path = path.with_stem(f"loop-{session.id}-{(number := number + 1)}")
     return path
