@@ -19,7 +19,7 @@ from loop_server.store.database import Database
 from loop_server.store.folders import Folders, Identity, identity_of
 from loop_server.store.loops import Loop
 from loop_server.store.projects import Project
-from loop_server.store.sessions import SessionInfo, create_session, find_session, latest_session
+from loop_server.store.sessions import SessionInfo, create_session, find_session, latest_session, sessions_starting_with
 from loop_server.workspace import Workspace, loop_home
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ class Engine:
 
     def require_folder(self, session: Session) -> None:
         """Raise UsageError if the session's folder is gone, or has moved since the session was opened."""
-        require_folder(self.database, session.id, session.workspace)
+        if sessions_starting_with(self.database, session.id):  # a deleted one must still be able to run /new
+            require_folder(self.database, session.id, session.workspace)
 
     def holds_from_before_move(self, session_id: str) -> bool:
         """Return whether the session is open here with a folder that it has since left."""
