@@ -14,10 +14,11 @@ _HUNK = re.compile(r"^@@ -\d+,\d+ \+(\d+),\d+ @@\n((?: .*\n)*)([-+].*)", re.MULT
 
 async def changed_files(session: Session, *, with_text: bool) -> Changes:
     session.catch_up()
-    _, files = latest_turn_with_changes(session.log) or (0, [])
+    latest = latest_turn_with_changes(session.log)
+    files = latest.items if latest else []
     listed = []
     for file in files[:MAX_FILES]:
-        review = Review(session, file)
+        review = await Review.of(session, file)
         view = await review.view()
         before, after = await review.texts() if with_text else (None, None)
         hunks = [

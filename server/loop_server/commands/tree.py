@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from loop_server.commands.base import Command, Invocation, first_word, number_in
-from loop_server.commands.restoring import asking_before_overwrite, not_covered, tell_outcome
+from loop_server.commands.restoring import asking_before_overwrite, not_covered, stop_writers, tell_outcome
 from loop_server.engine.files.moves import tell_model, travel
 from loop_server.engine.files.timeline import Journey, journey_to
 from loop_server.engine.tree import abandoned_by, landing, move, summarise_branch
@@ -104,6 +104,8 @@ async def _go(call: Invocation, plan: Move) -> None:
     has_work = any(log.kinds[entry_id] == "assistant" for entry_id in abandoned)
     if not await _complete(call, plan, journey, has_work=has_work):
         return
+    if plan.scope in ("files", "both") and await stop_writers(call, journey.turns):
+        journey = journey_to(log, plan.entry_id if is_prompt else target, as_it_began=is_prompt)
     wants_summary = plan.wants_summary and has_work and plan.scope != "files"
     summary = await summarise_branch(session, abandoned, plan.summary_prompt) if wants_summary else None
     if plan.scope != "files":

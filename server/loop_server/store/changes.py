@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loop_server.store.log import SessionLog
+from loop_server.workspace import encodable
 
 
 class Change(NamedTuple):
@@ -18,7 +19,17 @@ class Change(NamedTuple):
     in_buffer: bool = False  # made in an editor, and not on disk
     is_certain: bool = True  # otherwise the user may have made it
     is_applied: bool = True  # the workspace has it now; moving in the tree changes this
+    # Set when the user keeps or undoes something: what is left of the turn's change to the path is `base` to `after`.
+    base: str | None = None
     id: int = 0  # until it is stored
+
+
+class Gap(NamedTuple):
+    """Something that a turn did and that cannot be undone."""
+
+    turn: int
+    text: str
+    is_passed: bool  # /undo has stopped here once, and now goes on to earlier turns
 
 
 class ChangeLog:
@@ -36,7 +47,7 @@ class ChangeLog:
     def add(self, change: Change) -> Change:
         columns = ", ".join(Change._fields[:-1])
         [(change_id,)] = self._database.execute(
-            f"INSERT INTO changes (session, {columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            f"INSERT INTO changes (session, {columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(self._session, change.turn, change.entry, os.fsencode(change.path), *change[3:-1]),
         )
         return change._replace(id=change_id)
@@ -64,19 +75,16 @@ class ChangeLog:
         if (applied := {change_id for (change_id,) in rows}) != self.belonging_to(self._log.head):
             self._set_baseline(self._log.head, applied)
 
-    def kept(self) -> dict[tuple[int, Path], str]:
-        """By turn and path, the version up to which the user has accepted its changes."""
-        rows = self._database.execute("SELECT turn, path, version FROM kept WHERE session = ?", self._session)
-        return {(turn, Path(os.fsdecode(path))): version for turn, path, version in rows}
+    def add_gap(self, turn: int, text: str) -> None:
+        """Note something that a turn did and that cannot be undone."""
+        self._database.execute("INSERT OR IGNORE INTO gaps VALUES (?, ?, ?, 0)", self._session, turn, encodable(text))
 
-    def keep(self, turn: int, path: Path, version: str) -> None:
-        query = "INSERT OR REPLACE INTO kept VALUES (?, ?, ?, ?)"
-        self._database.execute(query, self._session, turn, os.fsencode(path), version)
+    def gaps(self) -> list[Gap]:
+        query = "SELECT turn, text, is_passed FROM gaps WHERE session = ? ORDER BY turn"
+        return list(map(Gap._make, self._database.execute(query, self._session)))
 
-    def left_out(self) -> dict[int, str]:
-        """By turn, what its snapshot did not cover, as a sentence."""
-        query = "SELECT turn, left_out FROM snapshots WHERE session = ? AND left_out != ''"
-        return dict(self._database.execute(query, self._session))
+    def pass_gaps(self, turn: int) -> None:
+        self._database.execute("UPDATE gaps SET is_passed = 1 WHERE session = ? AND turn = ?", self._session, turn)
 
     def copy_to(self, target: "ChangeLog", new_ids: Mapping[int, int]) -> None:
         """Changes of entries that are not copied are left out."""
@@ -88,11 +96,15 @@ class ChangeLog:
         for entry, ids in self._baselines().items():
             if entry in new_ids:
                 target._set_baseline(new_ids[entry], [copies[id] for id in ids if id in copies])
-        for (turn, path), version in self.kept().items():
-            if turn in new_ids:
-                target.keep(new_ids[turn], path, version)
-        query = "INSERT INTO contents SELECT ?, hash, content FROM contents WHERE session = ?"
-        self._database.execute(query, target._session, self._session)
+        for gap in self.gaps():
+            if gap.turn in new_ids:
+                target.add_gap(new_ids[gap.turn], gap.text)
+        if copies:
+            history = self._database.history
+            with history.transaction() as connection:
+                held = history.execute("SELECT content, turn FROM holds WHERE session = ?", self._session)
+                rows = [(content, target._session, new_ids[turn]) for content, turn in held if turn in new_ids]
+                connection.executemany("INSERT OR IGNORE INTO holds VALUES (?, ?, ?)", rows)
 
     def _baselines(self) -> dict[int, list[int]]:
         rows = self._database.execute("SELECT entry, changes FROM baselines WHERE session = ?", self._session)

@@ -1,207 +1,148 @@
-"""Records what a turn does to files, so that it can be shown and taken back.
-
-An edit is recorded as it is made. What commands did is worked out when the turn ends, from a snapshot then and one
-before the first command. The user may be working too, so a file's change time tells whose a change was.
-"""
+"""Records what a turn does to files, so that it can be shown and taken back."""
 
 import asyncio
 import os
-import time
-from collections import defaultdict
-from dataclasses import dataclass
+import stat
+from collections.abc import Sequence
+from itertools import groupby, takewhile
 from pathlib import Path
 
-from loop_server.errors import StoreError
-from loop_server.protocol.events import Emit, Notice
 from loop_server.store.changes import Change, ChangeLog
+from loop_server.store.git import TrackedFiles, git_folder_of, staged_files
+from loop_server.store.history import Holder
+from loop_server.store.journal import Allowance, Journal, Step, open_journals, without_idle
 from loop_server.store.log import SessionLog
-from loop_server.store.versions import ABSENT, UNREADABLE, Versions, ask_snapshots, mode_on_disk, read_disk
+from loop_server.store.versions import ABSENT, UNREADABLE, is_file, status_of, version_of
 from loop_server.workspace import Workspace
 
-CLOCK_TICK_SECONDS = 0.02  # file times come from a clock that lags by up to this
-
-
-@dataclass
-class _Command:
-    entry: int
-    started: float
-    task: object  # subagents share a turn's checkpoints, and run commands at once
-    ended: float = float("inf")
-
-
-@dataclass
-class _Edit:
-    change: Change
-    follows: _Command | None  # the command that wrote what this edit replaced
+NAMES_SHOWN = 3
 
 
 class Checkpoints:
     """Serves one turn, which begins at the log's head."""
 
-    def __init__(self, log: SessionLog, workspace: Workspace, emit: Emit) -> None:
+    def __init__(self, log: SessionLog, workspace: Workspace, budget_bytes: int) -> None:
         self._log = log
         self._workspace = workspace
-        self._emit = emit
         self._changes = ChangeLog(log)
-        self._versions = Versions(log, workspace)
-        self._turn = self._head
-        self._first = asyncio.Lock()
-        self._tree = ""
-        self._passed_over: tuple[bytes, ...] = ()
-        self._commands: list[_Command] = []
-        self._edits: dict[Path, list[_Edit]] = defaultdict(list)  # since the snapshot
+        self._history = log.database.history
+        self._allowance = Allowance(self._history, budget_bytes)
+        self.holder = Holder(log.session_id, self._head)
+        self.has_recorded = False
         self._changes.pin_baseline()
 
-    def record_edit(self, path: Path, before: bytes | None, after: bytes, *, in_buffer: bool) -> Change:
-        """For a file on disk, call it before writing."""
-        mode = mode_on_disk(path)
+    def record_edit(self, path: Path, before: bytes | None, after: bytes, *, in_buffer: bool) -> list[Change]:
+        """For a file on disk, call it before writing. The folders that a new file needs are recorded with it."""
+        status = status_of(path)
+        new_folders = [] if status or in_buffer else [*takewhile(lambda folder: not folder.exists(), path.parents)]
+        mode = status.st_mode if status else stat.S_IFREG | 0o666 & ~_umask()
+        old = ABSENT if before is None else version_of(mode, self._history.keep_bytes(before, self.holder))
+        new = version_of(mode, self._history.keep_bytes(after, self.holder))
+        steps = [(folder, ABSENT, version_of(stat.S_IFDIR | 0o777 & ~_umask())) for folder in new_folders]
+        self.has_recorded = True
         with self._log.database.transaction():
-            versions = self._versions.keep(before, mode), self._versions.keep(after, mode)
-            change = self._changes.add(Change(self._turn, self._head, path, *versions, in_buffer))
-        if not in_buffer:
-            self.note_on_disk(change, self.command_that_wrote(path))
-        return change
+            return [
+                self._changes.add(Change(self.holder.turn, self._head, *step, in_buffer))
+                for step in (*steps, (path, old, new))
+            ]
 
-    def note_on_disk(self, change: Change, follows: _Command | None) -> None:
-        """So that the edit is not taken for a command's. `follows` is the one that wrote what it replaced."""
-        if self._commands:
-            self._edits[change.path].append(_Edit(change, follows))
+    def withdraw_edit(self, changes: Sequence[Change]) -> None:
+        """Forget an edit that could not be written."""
+        for change in changes:
+            self._changes.remove(change)
 
-    def withdraw_edit(self, change: Change) -> None:
-        """The write failed."""
-        self._changes.remove(change)
-        self._edits[change.path] = [edit for edit in self._edits[change.path] if edit.change != change]
+    def new_journal(self) -> Journal:
+        """Return a journal for a command that is about to start."""
+        return Journal(self._history, self._allowance, self.holder, self._head)
 
-    async def snapshot(self) -> None:
-        """Call before any command that can write. Only a turn's first call takes one."""
-        async with self._first:
-            if not self._commands:
-                await self._take_first()
-            self._commands.append(_Command(self._head, time.time() - CLOCK_TICK_SECONDS, asyncio.current_task()))
+    async def record_command(self, journal: Journal, steps: list[Step]) -> None:
+        in_git = [step for step in steps if git_folder_of(step.path)]
+        if len(in_git) == 1 and await asyncio.to_thread(self._only_refreshes_index, in_git[0]):
+            steps = [step for step in steps if step is not in_git[0]]
+        if steps or journal.lost:
+            self.has_recorded = True
+            _store(self._log, self._workspace, journal, steps)
+        journal.confirm()
 
-    def call_ended(self) -> None:
-        for command in self._commands:
-            if command.task is asyncio.current_task():
-                command.ended = min(command.ended, time.time())
-
-    async def settle(self) -> None:
-        """Call when the turn ends."""
-        if not self._tree:
-            return
-        differences = await _differences(self._log, self._workspace, self._turn, self._tree)
-        moved_away = {before for before, after in differences.values() if after == ABSENT}
-        with self._log.database.transaction():
-            for path in {**self._edits, **differences}:
-                if self._edits[path]:
-                    self._settle_edited(path, differences[path][0] if path in differences else None)
-                elif path in differences:
-                    self._settle_unedited(path, *differences[path], moved_away)
-            _mark_settled(self._log, self._turn)
+    def record_gap(self, text: str) -> None:
+        """Note something that the turn did and that cannot be undone."""
+        self._changes.add_gap(self.holder.turn, text)
 
     @property
     def _head(self) -> int:
         assert self._log.head is not None
         return self._log.head
 
-    async def _take_first(self) -> None:
-        from loop_server.store.snapshots import take_snapshot
-
-        snapshot = await take_snapshot(self._workspace)
-        self._tree, self._passed_over = snapshot.tree, snapshot.passed_over
-        if snapshot.left_out and not (snapshot.tree and self._changes.left_out()):
-            self._emit(Notice(text=snapshot.left_out))
-        self._log.database.execute(
-            "INSERT INTO snapshots VALUES (?, ?, ?, ?, ?, ?)",
-            *(self._log.session_id, self._turn, self._head, snapshot.tree, snapshot.left_out, not snapshot.tree),
+    def _only_refreshes_index(self, step: Step) -> bool:
+        if os.path.basename(step.path) != "index" or not is_file(step.before) or not is_file(step.after):
+            return False
+        if self._history.size_of(step.after) is None:
+            return False
+        before, after = (
+            staged_files(self._workspace.root, step.path, b"".join(self._history.chunks_of(version)))
+            for version in (step.before, step.after)
         )
-
-    def command_that_wrote(self, path: Path) -> _Command | None:
-        """A file that is gone has no time. Bringing one back destroys nothing, so the last command is blamed."""
-        if (changed := _change_time(path)) is None:
-            return self._commands[-1] if self._commands else None
-        return next((command for command in self._commands[::-1] if command.started <= changed <= command.ended), None)
-
-    def _settle_unedited(self, path: Path, before: str, after: str, moved_away: set[str]) -> None:
-        command = self.command_that_wrote(path)
-        is_certain = command is not None
-        if before == ABSENT and after in moved_away:  # renaming a folder leaves its files' times alone
-            is_certain = True
-        elif before == ABSENT and self._was_there_unseen(path):
-            return
-        elif before == ABSENT and self._passed_over and _modified_time(path) < self._commands[0].started:
-            is_certain = False  # it may have been moved from where no snapshot has a copy
-        entry = (command or self._commands[-1]).entry
-        self._changes.add(Change(self._turn, entry, path, before, after, is_certain=is_certain))
-
-    def _was_there_unseen(self, path: Path) -> bool:
-        """Whether a file is new only to the snapshots, because it has stopped being ignored or too large."""
-        name = os.fsencode(path.relative_to(self._workspace.root).as_posix())
-        folders = tuple(other for other in self._passed_over if other.endswith(b"/"))
-        is_untouched = (_change_time(path) or 0) < self._commands[0].started
-        return is_untouched or name in self._passed_over or name.startswith(folders)
-
-    def _settle_edited(self, path: Path, known: str | None) -> None:
-        """Puts what commands did between the edits. A gap that remains is the user's, and stops an undo."""
-        for edit in self._edits[path]:
-            if edit.follows and known is not None and known != edit.change.before:
-                self._changes.add(Change(self._turn, edit.follows.entry, path, known, edit.change.before))
-            self._changes.remove(edit.change)
-            self._changes.add(edit.change)
-            known = edit.change.after
-        version, content = read_disk(path)
-        if known and version not in (known, UNREADABLE) and (command := self.command_that_wrote(path)):
-            after = self._versions.keep(content, mode_on_disk(path))
-            self._changes.add(Change(self._turn, command.entry, path, known, after))
+        return before is not None and before == after
 
 
-async def settle_abandoned(log: SessionLog, workspace: Workspace) -> None:
-    """For a turn whose process died. Anyone may have made the changes since, so undoing them will ask."""
-    query = "SELECT turn, entry, tree FROM snapshots WHERE session = ? AND NOT is_settled"
-    for turn, entry, tree in log.database.execute(query, log.session_id):
-        differences = await _differences(log, workspace, turn, tree)
-        changes = ChangeLog(log)
-        edited = {change.path for change in changes.all() if change.turn == turn}
-        with log.database.transaction():
-            for path in differences.keys() - edited:
-                changes.add(Change(turn, entry, path, *differences[path], is_certain=False))
-            _mark_settled(log, turn)
+async def recover_changes(log: SessionLog, workspace: Workspace) -> None:
+    """Record the commands of a process that died. Anyone may have written those files since, so an undo will ask."""
+    history = log.database.history
+    if not history.path.exists():
+        return
+    query = "SELECT journal, process, turn, entry, path, before FROM pending WHERE session = ? ORDER BY journal, rowid"
+    for (journal_id, process, turn, entry), rows in groupby(history.execute(query, log.session_id), lambda r: r[:4]):
+        if _is_being_written(journal_id, process):
+            continue
+        journal = Journal(history, Allowance(history, history.spare_bytes()), Holder(log.session_id, turn), entry)
+        begun = [(os.fsdecode(path), before) for *_, path, before in rows]
+        _store(log, workspace, journal, await asyncio.to_thread(_steps_since, begun, journal, workspace))
+        history.execute("DELETE FROM pending WHERE journal = ?", journal_id)
 
 
-async def _differences(log: SessionLog, workspace: Workspace, turn: int, tree: str) -> dict[Path, tuple[str, str]]:
-    """Each file that differs from the snapshot, with its version then and now."""
-    from loop_server.store.snapshots import take_snapshot
+def _is_being_written(journal_id: str, process: int) -> bool:
+    import psutil
 
-    now = await take_snapshot(workspace)
+    if process == os.getpid():
+        return journal_id in open_journals
     try:
-        if not now.tree:
-            raise StoreError(now.left_out)
-        listing = b"" if now.tree == tree else await ask_snapshots(workspace, "diff-tree", "-r", "-z", tree, now.tree)
-    except StoreError as error:
-        query = "UPDATE snapshots SET left_out = ? WHERE session = ? AND turn = ?"
-        log.database.execute(query, f"What commands changed is not known. {error}", log.session_id, turn)
-        return {}
-    fields = listing.split(b"\0")
-    differences = {}
-    for summary, name in zip(fields[0::2], fields[1::2], strict=False):
-        old_mode, new_mode, old_hash, new_hash, kind = summary.decode().removeprefix(":").split()
-        before, after = f"{old_mode} {old_hash}", f"{new_mode} {new_hash}"
-        differences[workspace.root / os.fsdecode(name)] = (
-            ABSENT if kind == "A" else before,
-            ABSENT if kind == "D" else after,
-        )
-    return differences
+        return process > 0 and psutil.Process(process).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
-def _mark_settled(log: SessionLog, turn: int) -> None:
-    log.database.execute("UPDATE snapshots SET is_settled = 1 WHERE session = ? AND turn = ?", log.session_id, turn)
+def _steps_since(begun: list[tuple[str, str | None]], journal: Journal, workspace: Workspace) -> list[Step]:
+    from loop_server.store.rebuilt import Rebuilt
+    from loop_server.store.scan import Scan
+
+    if scanned := [path for path, before in begun if before is None]:
+        scan = Scan(journal, scanned, Rebuilt(TrackedFiles(workspace.root)))
+        scan.resume()
+        return scan.take(is_last=True)
+    steps = []
+    for path, before in dict(reversed(begun)).items():
+        try:
+            after = journal.history.version_at(path)
+        except OSError:
+            after = UNREADABLE
+        steps.append(Step(path, before or ABSENT, after, is_certain=False))
+    return without_idle(steps)
 
 
-def _change_time(path: Path) -> float | None:
-    try:
-        return os.lstat(path).st_ctime
-    except OSError:
-        return None
+def _store(log: SessionLog, workspace: Workspace, journal: Journal, steps: list[Step]) -> None:
+    changes, turn = ChangeLog(log), journal.holder.turn
+    with log.database.transaction():
+        for path, before, after, is_certain in steps:
+            changes.add(Change(turn, journal.entry_id, Path(path), before, after, is_certain=is_certain))
+        if lost := list(dict.fromkeys(journal.lost)):
+            names = ", ".join(workspace.show(Path(path)) for path in lost[:NAMES_SHOWN])
+            more = f" and {len(lost) - NAMES_SHOWN:,} more" if len(lost) > NAMES_SHOWN else ""
+            changes.add_gap(turn, f"No copy was kept of {names}{more}, so what a command did there cannot be undone.")
+    journal.lost = []
 
 
-def _modified_time(path: Path) -> float:
-    return os.lstat(path).st_mtime if os.path.lexists(path) else 0
+def _umask() -> int:
+    """The mask can be read only by setting it. For that instant, other threads get the strictest one."""
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask

@@ -3,18 +3,16 @@
 import os
 import re
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from loop_server.errors import StoreError
+from loop_server.store.connections import BUSY_SECONDS, set_journal, unusable
+from loop_server.store.history import History
 from loop_server.store.schema import MIGRATIONS
 
-BUSY_SECONDS = 15
-NEARLY_FULL_BYTES = 2**20
-NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "afs", "ceph", "lustre", "gpfs", "beegfs", "virtiofs", "fuse.")
 _WRONG_SCHEMA = r"no such (table|column)|table \w+ has|unsupported file format"
 
 
@@ -24,6 +22,7 @@ class Database:
     def __init__(self, home: Path) -> None:
         self.home = home
         self.path = home / "store.sqlite"
+        self.history = History(home)
         with self._explained():
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():
@@ -31,7 +30,9 @@ class Database:
             self._vet_write_ahead_log()
             self._connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
             version = self._version(self._connection)
-            self._set_journal()
+            if not version:
+                self._connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            set_journal(self._connection, home)
             self._connection.execute("PRAGMA foreign_keys = ON")
             if version < len(MIGRATIONS):
                 self._migrate()
@@ -62,7 +63,13 @@ class Database:
         if (verdict := self.execute(f"PRAGMA integrity_check({name})")[0][0]) != "ok":
             raise self._damaged(" ".join(verdict.split())[:200])
 
+    def free_space(self) -> None:
+        """Give the pages of deleted rows back to the disk. Call it outside a transaction."""
+        with self._explained():
+            self._connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
+        self.history.close()
         self._connection.close()
 
     def _vet_write_ahead_log(self) -> None:
@@ -88,26 +95,20 @@ class Database:
         if self._connection.execute("PRAGMA user_version").fetchone()[0] > len(MIGRATIONS):
             raise self._newer()
 
-    def _set_journal(self) -> None:
-        # WAL needs shared memory, which the machines on a network file system do not have.
-        journal, synchronous = ("DELETE", "FULL") if is_on_network(self.home) else ("WAL", "NORMAL")
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                self._connection.execute(f"PRAGMA journal_mode = {journal}")
-                break
-            except sqlite3.OperationalError as error:  # a change of journal does not wait for other processes
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-        self._connection.execute(f"PRAGMA synchronous = {synchronous}")
-
     def _migrate(self) -> None:
         with self.transaction():
-            for migration in MIGRATIONS[self._version(self._connection) :]:  # another process may have got here first
+            version = self._version(self._connection)  # another process may have got here first
+            if version == 1:
+                from loop_server.store.upgrade import move_contents_to_history
+
+                move_contents_to_history(self._connection, self.history)
+            for migration in MIGRATIONS[version:]:
                 for statement in migration:
                     self._connection.execute(statement)
             self._connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        if version == 1:
+            with suppress(sqlite3.OperationalError):  # it only frees space, and needs some to do so
+                self._connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -128,30 +129,3 @@ class Database:
 
     def _newer(self) -> StoreError:
         return StoreError(f"{self.path} was written by a newer loop. Upgrade loop, or set LOOP_HOME elsewhere.")
-
-
-def unusable(path: Path, error: Exception) -> StoreError:
-    """SQLite often has only "disk I/O error" for a full or read-only disk, so the disk is asked."""
-    from shutil import disk_usage
-
-    cause, advice = str(error), "Check its disk and permissions"
-    with suppress(OSError):
-        nearest = next(place for place in (path, *path.parents) if place.exists())
-        if not os.access(nearest, os.W_OK):
-            cause, advice = f"{nearest} is read-only", "Make it writable"
-        elif "is full" in cause or disk_usage(nearest).free < NEARLY_FULL_BYTES:
-            cause, advice = "its disk is full", "Free some space"
-        elif "is locked" in cause:
-            cause = f"another process has held it for {BUSY_SECONDS} seconds"
-            advice = "Resume or end that process"
-    return StoreError(f"{path} cannot be used: {cause}. {advice}, or set LOOP_HOME elsewhere.")
-
-
-def is_on_network(path: Path, mount_table: Path = Path("/proc/self/mounts")) -> bool:
-    """False where there is no mount table to say."""
-    if not mount_table.exists():
-        return False
-    mounts = (line.split() for line in os.fsdecode(mount_table.read_bytes()).splitlines())
-    kinds = {mount[1].replace("\\040", " "): mount[2] for mount in mounts}
-    kind = next((kinds[folder] for folder in map(str, (path, *path.parents)) if folder in kinds), "")
-    return kind.startswith(NETWORK_FILE_SYSTEMS)

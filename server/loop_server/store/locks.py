@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-from loop_server.store.database import unusable
+from loop_server.store.connections import unusable
 
 POLL_SECONDS = 0.05
 

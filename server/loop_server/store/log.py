@@ -26,6 +26,7 @@ Setting = Literal[
     "thinking",
     "datasource",
     "named_hosts",
+    "named_paths",
     "max_cost",
     "shared_up_to",
 ]

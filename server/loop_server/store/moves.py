@@ -121,7 +121,6 @@ def reclaim(database: Database, predecessor: Predecessor, new: Path, carry_trust
     _remove_notes(database, old, notes)
     _add_notes(database, notes, old, {old: new}, carry_trust)
     Folders(database).forget_predecessor(old)
-    _copy_missing_files(_workspace(old, database.home).snapshots, _workspace(new, database.home).snapshots)
 
 
 def move_subfolder(database: Database, root: Path, old: Path, new: Path) -> None:
@@ -250,27 +249,15 @@ def _workspace(root: Path, home: Path) -> Workspace:
 
 def _move_private_folders(home: Path, moves: Moves) -> None:
     """Rename each project's folders in LOOP_HOME. One that cannot be renamed does not hold the sessions back."""
-    waiting: list[tuple[Path, Path, bool]] = []
+    waiting: list[tuple[Path, Path]] = []
     for old, new in moves.items():
         before, after = _workspace(old, home), _workspace(new, home)
-        for source, target in ((before.scratch, after.scratch), (before.snapshots, after.snapshots)):
+        for source, target in ((before.scratch, after.scratch), (before.old_snapshots, after.old_snapshots)):
             with suppress(OSError):  # by way of another name, since two may swap
-                temporary = source.rename(source.with_name(f"moving-{os.urandom(8).hex()}"))
-                waiting.append((temporary, target, source == before.snapshots))
-    for temporary, target, holds_versions in waiting:
+                waiting.append((source.rename(source.with_name(f"moving-{os.urandom(8).hex()}")), target))
+    for temporary, target in waiting:
         with suppress(OSError):
-            if not target.exists():
+            if target.exists():
+                shutil.rmtree(temporary)
+            else:
                 temporary.rename(target)
-                continue
-            if holds_versions:
-                _copy_missing_files(temporary, target)
-            shutil.rmtree(temporary)
-
-
-def _copy_missing_files(source: Path, target: Path) -> None:
-    def copy_if_missing(file: str, copy: str) -> None:
-        if not os.path.lexists(copy):
-            shutil.copy2(file, copy)
-
-    if source.is_dir():
-        shutil.copytree(source, target, copy_function=copy_if_missing, dirs_exist_ok=True)

@@ -179,7 +179,26 @@ MIGRATIONS: list[list[str]] = [
         )""",
         "CREATE TABLE rules (workspace TEXT NOT NULL, rule TEXT NOT NULL, PRIMARY KEY (workspace, rule))",
     ],
+    # What files held is in the history from here on. `upgrade.py` moves it there before these run.
     [
+        "ALTER TABLE changes ADD COLUMN base TEXT",
+        """INSERT INTO changes (session, turn, entry, path, before, after, in_buffer, is_certain, is_applied, base)
+            SELECT session, turn, entry, path, after, after, in_buffer, is_certain, is_applied, version FROM kept
+            JOIN (SELECT *, max(id) FROM changes WHERE is_applied GROUP BY session, turn, path)
+            USING (session, turn, path)""",
+        # What a turn did that cannot be undone, as a sentence. `/undo` stops at it once, and sets `is_passed`.
+        """CREATE TABLE gaps (
+            session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            turn INTEGER NOT NULL,
+            text TEXT NOT NULL,
+            is_passed INTEGER NOT NULL,
+            PRIMARY KEY (session, turn, text)
+        )""",
+        "INSERT INTO gaps SELECT session, turn, left_out, 1 FROM snapshots WHERE left_out != ''",
+        "DROP TABLE contents",
+        "DROP TABLE kept",
+        "DROP TABLE snapshots",
+        "ALTER TABLE sessions ADD COLUMN named_paths TEXT NOT NULL DEFAULT '[]'",
         # See `folders.Identity`. The last two columns are set only for a `folders.Predecessor`.
         """CREATE TABLE folders (
             path BLOB NOT NULL,

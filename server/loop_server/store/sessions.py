@@ -30,6 +30,7 @@ class SessionInfo(NamedTuple):
     shared_up_to: int = 0  # the last entry that the user has let a remote model have, though a local one had it first
     agent: str = ""
     model_named_for: str = ""  # the session's agent when the user named `model`, which then comes before its pin
+    named_paths: str = "[]"  # the paths outside the workspace that the user has typed, as a JSON list
 
     @property
     def path(self) -> Path:
@@ -131,4 +132,4 @@ def delete_session(database: Database, session_id: str) -> None:
         " (SELECT session FROM cells WHERE token IN (SELECT token FROM cells WHERE session = ?1))",
         session_id,
     )
-    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    database.free_space()

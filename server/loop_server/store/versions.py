@@ -1,103 +1,69 @@
-"""Versions of files. A version is `MODE HASH` as git writes them, so edits and snapshots name content alike."""
+"""Names for what a path holds.
+
+A version is `MODE HASH`: the file's type and permissions in octal, and the hash that git would give its content. A
+link's content is its target. A folder or a pipe has no content.
+"""
 
 import hashlib
-import io
 import os
 import stat
-from collections.abc import Collection
-from functools import cached_property
 from pathlib import Path
 
-from loop_server.errors import StoreError
-from loop_server.store.log import SessionLog
-from loop_server.workspace import Workspace
-
 ABSENT = ""
-FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
-UNREADABLE = "unreadable"  # equal to no stored version
-MAX_BYTES = 64 * 2**20
+UNREADABLE = "0 unreadable"  # equal to no version that is kept
+NO_CONTENT = "-"
+MAX_TEXT_BYTES = 64 * 2**20  # a larger file is never held in memory, shown as a diff or merged
+DATABASE_SUFFIXES = ("-wal", "-shm", "-journal", ".wal")  # of the files that SQLite and DuckDB keep beside a database
 
 
-def version_of(content: bytes | None, mode: str = FILE) -> str:
-    if content is None:
-        return ABSENT
-    blob = b"blob %d\0%b" % (len(content), content)
-    return f"{mode} {hashlib.sha1(blob, usedforsecurity=False).hexdigest()}"
+def new_hash(size: int) -> "hashlib._Hash":
+    """Start the hash of a content of that many bytes."""
+    return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
 
 
-def mode_on_disk(path: Path) -> str:
-    if os.path.islink(path):
-        return LINK
-    return EXECUTABLE if os.path.isfile(path) and os.stat(path).st_mode & stat.S_IXUSR else FILE
+def content_hash(content: bytes) -> str:
+    digest = new_hash(len(content))
+    digest.update(content)
+    return digest.hexdigest()
 
 
-def read_disk(path: Path) -> tuple[str, bytes | None]:
-    """The version and content at a path. No link is followed, and a folder counts as no file."""
+def version_of(mode: int, digest: str = NO_CONTENT) -> str:
+    return f"{stat.S_IFLNK if stat.S_ISLNK(mode) else mode:06o} {digest}"
+
+
+def mode_of(version: str) -> int:
+    """Return the `st_mode` of a version, which is 0 for an absent file."""
+    return int(version.partition(" ")[0] or "0", 8)
+
+
+def hash_of(version: str) -> str:
+    return version.partition(" ")[2]
+
+
+def is_file(version: str) -> bool:
+    return stat.S_ISREG(mode_of(version))
+
+
+def is_folder(version: str) -> bool:
+    return stat.S_ISDIR(mode_of(version))
+
+
+def has_content(version: str) -> bool:
+    return is_file(version) or stat.S_ISLNK(mode_of(version))
+
+
+def status_of(path: str | Path) -> os.stat_result | None:
+    """Return what `lstat` says of a path, or None if nothing is there. A socket counts as nothing."""
     try:
-        found = os.lstat(path)
-        if stat.S_ISDIR(found.st_mode) or os.path.realpath(path.parent) != str(path.parent):
-            return ABSENT, None
-        if stat.S_ISLNK(found.st_mode):
-            content = os.fsencode(os.readlink(path))
-        elif stat.S_ISREG(found.st_mode) and found.st_size <= MAX_BYTES:
-            content = path.read_bytes()
-        else:
-            return UNREADABLE, None
+        status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
-        return ABSENT, None
-    except OSError:
-        return UNREADABLE, None
-    return version_of(content, mode_on_disk(path)), content
+        return None
+    return None if stat.S_ISSOCK(status.st_mode) else status
 
 
-class Versions:
-    """A session's. What an edit replaced or wrote is in the store; what a command did is in the snapshots."""
-
-    def __init__(self, log: SessionLog, workspace: Workspace) -> None:
-        self._log = log
-        self._workspace = workspace
-
-    def keep(self, content: bytes | None, mode: str) -> str:
-        if version := version_of(content, mode):
-            query = "INSERT OR IGNORE INTO contents VALUES (?, ?, ?)"
-            self._log.database.execute(query, self._log.session_id, version.split()[1], content)
-        return version
-
-    async def load(self, versions: Collection[str]) -> dict[str, bytes]:
-        """Leaves out any whose snapshot has been deleted."""
-        found = {}
-        for version in filter(None, versions):
-            query = "SELECT content FROM contents WHERE session = ? AND hash = ?"
-            for (content,) in self._log.database.execute(query, self._log.session_id, version.split()[1]):
-                found[version] = content
-        missing = [version for version in {*versions} if version and version not in found]
-        return found | (await self._from_snapshots(missing) if missing else {})
-
-    @cached_property
-    def private_permissions(self) -> dict[Path, int]:
-        from loop_server.store.snapshots.shadow import Shadow
-
-        noted = Shadow("git", self._workspace).private()
-        return {self._workspace.root / os.fsdecode(path): bits for path, bits in noted.items()}
-
-    async def _from_snapshots(self, versions: list[str]) -> dict[str, bytes]:
-        hashes = "".join(f"{version.split()[1]}\n" for version in versions).encode()
-        try:
-            output = io.BytesIO(await ask_snapshots(self._workspace, "cat-file", "--batch", stdin=hashes))
-        except StoreError:
-            return {}
-        found = {}
-        for version in versions:
-            if (size := output.readline().split()[-1]).isdigit():
-                found[version] = output.read(int(size) + 1)[:-1]
-        return found
-
-
-async def ask_snapshots(workspace: Workspace, *arguments: str, stdin: bytes = b"") -> bytes:
-    """Run a git command that only reads the workspace's snapshots. Raises StoreError."""
-    from loop_server.store.git import find_program
-    from loop_server.store.snapshots.shadow import Shadow
-
-    if (git := find_program("git", workspace.root)) is None:
-        raise StoreError("git is not installed")
-    return await Shadow(git, workspace).run(*arguments, stdin=stdin)
+def database_of(path: str) -> str:
+    """Return the database that a log file belongs to. Any other path is returned as it is."""
+    for suffix in DATABASE_SUFFIXES:
+        if path.endswith(suffix):
+            return path.removesuffix(suffix)
+    return path

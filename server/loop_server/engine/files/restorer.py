@@ -1,161 +1,158 @@
-"""Sets files to stored versions, without ever losing what the user has done to them."""
+"""Carries out plans for files, without ever losing what the user has done to them."""
 
 from __future__ import annotations
 
 import asyncio
 import os
+import shutil
 import stat
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from loop_server.errors import ToolError
-from loop_server.store.versions import (
-    ABSENT,
-    EXECUTABLE,
-    LINK,
-    UNREADABLE,
-    Versions,
-    mode_on_disk,
-    read_disk,
-    version_of,
-)
-from loop_server.tools.files.atomic import write_atomically
-from loop_server.tools.files.document import buffer_bytes
-from loop_server.tools.files.text import BOM
-from loop_server.tools.files.unsaved import buffer_text, is_unsaved
+from loop_server.engine.files.merging import Contents
+from loop_server.engine.files.plans import Plan, Planner, Target
+from loop_server.errors import StoreError, ToolError
+from loop_server.store.git import git_folder_of
+from loop_server.store.history import Holder
+from loop_server.store.placing import place
+from loop_server.store.versions import ABSENT, UNREADABLE, has_content, is_file, is_folder, version_of
 
 if TYPE_CHECKING:
     from loop_server.engine.session import Session
 
-FILES_PER_BATCH = 100
-
 MayOverwrite = Callable[[list[Path]], Awaitable[bool]]
-
-
-@dataclass(frozen=True)
-class Target:
-    path: Path
-    expected: str | None  # the version that loop left there; None if the user's work may be mixed into it
-    wanted: str
-    in_buffer: bool = False
 
 
 @dataclass
 class Report:
-    restored: list[Target] = field(default_factory=list)  # those already as wanted too
-    left: list[Path] = field(default_factory=list)  # because the user has changed them
+    restored: list[Plan] = field(default_factory=list)  # those already as wanted too
+    left: list[Path] = field(default_factory=list)  # because the user may have changed them
+    held_back: list[Path] = field(default_factory=list)  # because they go together with one that was left, or failed
     failed: dict[Path, str] = field(default_factory=dict)
-    backups: dict[Path, Path] = field(default_factory=dict)  # where the user's version went, for each overwritten
+    backups: list[tuple[Path, Path]] = field(default_factory=list)  # each overwritten file, and the user's version
 
 
 class Restorer:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, contents: Contents, turn: int) -> None:
+        """What it replaces is kept for as long as that turn's history is."""
         self._session = session
-        self._versions = Versions(session.log, session.workspace)
+        self._contents = contents
+        self._history = contents.history
+        self._holder = Holder(session.id, turn)
+        self._planner = Planner(contents, session.workspace, dict(session.host.buffers()))
 
     async def restore(self, targets: Sequence[Target], may_overwrite: MayOverwrite, report: Report) -> None:
         """Fills `report` as it goes, so that it is true even after a cancel."""
-        found = {}
-        for target in targets:
-            found[target.path] = self._current(target)[0]
-            await asyncio.sleep(0)
-        report.restored += (target for target in targets if found[target.path] == target.wanted)
-        pending = [target for target in targets if found[target.path] != target.wanted]
-        changed = [
-            target.path for target in pending if found[target.path] != target.expected or self._is_being_edited(target)
-        ]
-        if changed and not await may_overwrite(changed):
-            report.left = changed
-            left = set(changed)
-            pending = [target for target in pending if target.path not in left]
-        pending.sort(key=lambda target: target.wanted != ABSENT)  # a file may stand where a folder is wanted
-        for start in range(0, len(pending), FILES_PER_BATCH):
-            batch = pending[start : start + FILES_PER_BATCH]
-            contents = await self._versions.load([target.wanted for target in batch])
-            for target in batch:
-                try:
-                    await self._restore_one(target, found[target.path], contents.get(target.wanted), report)
-                except (ToolError, OSError) as error:
-                    report.failed[target.path] = getattr(error, "strerror", None) or str(error)
+        groups = await asyncio.to_thread(self._planner.plan_all, targets)
+        doubtful = [plan.path for group in groups for plan in group if plan.is_doubtful and _changes(group)]
+        if doubtful and not await may_overwrite(doubtful):
+            report.left = doubtful
+        blocked = {*report.left}
+        plans = [plan for group in groups if blocked.isdisjoint(plan.path for plan in group) for plan in group]
+        # All that is about to be replaced is kept first, so that nothing is half done for want of room.
+        await asyncio.to_thread(self._make_ready, plans, report)
+        blocked |= report.failed.keys()
+        if any(git_folder_of(str(path)) for path in report.failed):
+            groups = [[plan for group in groups for plan in group]]
+        plans = []
+        for group in groups:
+            if blocked.isdisjoint(plan.path for plan in group):
+                plans += group
+            else:
+                report.held_back += (plan.path for plan in group if plan.changes and plan.path not in blocked)
+        report.restored += (plan for plan in plans if not plan.changes)
+        for plan in sorted((plan for plan in plans if plan.changes), key=_order):
+            await self._carry_out(plan, report)
         await self._session.host.reload_buffers()
 
-    def _buffer(self, target: Target) -> str | None:
-        return self._session.host.buffers().get(target.path) if target.in_buffer else None
+    def _make_ready(self, plans: list[Plan], report: Report) -> None:
+        for plan in plans:
+            try:
+                if plan.disk.changes:
+                    self._keep_both_sides(plan)
+                for version in (plan.buffer.now, plan.buffer.wanted) if plan.buffer else ():
+                    self._contents.hold(version, self._holder)
+            except (ToolError, StoreError, OSError) as error:
+                report.failed[plan.path] = getattr(error, "strerror", None) or str(error)
 
-    def _is_being_edited(self, target: Target) -> bool:
-        """Whether a file that is to change on disk has unsaved work in the editor, which saving would bring back."""
-        text = self._session.host.buffers().get(target.path)
-        if (
-            text is None
-            or target.in_buffer
-            or version_of(buffer_bytes(text), mode_on_disk(target.path)) == target.wanted
-        ):
-            return False
-        return is_unsaved(target.path, text)
+    def _keep_both_sides(self, plan: Plan) -> None:
+        if plan.disk.now == UNREADABLE:
+            raise ToolError("what is there now cannot be read, so it could not be kept")
+        if os.path.realpath(plan.path.parent) != str(plan.path.parent):
+            raise ToolError("its folder is now a link")
+        if not self._contents.hold(plan.disk.wanted, self._holder):
+            raise ToolError("its earlier content is not in the undo history")
+        if not self._contents.hold(plan.disk.now, self._holder):
+            if os.lstat(plan.path).st_size > self._history.spare_bytes():
+                raise ToolError(f"the disk of {self._history.path.parent} has no room to keep what is there now")
+            self._history.keep_path(plan.path, self._holder)
 
-    def _current(self, target: Target) -> tuple[str, bytes | None]:
-        if (text := self._buffer(target)) is None:
-            return read_disk(target.path)
-        return version_of(content := buffer_bytes(text), mode_on_disk(target.path)), content
+    async def _carry_out(self, plan: Plan, report: Report) -> None:
+        try:
+            if plan.is_doubtful:
+                await asyncio.to_thread(self._back_up, plan, report)
+            if plan.buffer and plan.buffer.changes:
+                now, wanted = (self._text(version) for version in (plan.buffer.now, plan.buffer.wanted))
+                await self._session.host.edit_buffer(plan.path, now, wanted)
+            writing = asyncio.ensure_future(asyncio.to_thread(self._write, plan))
+            try:
+                await asyncio.shield(writing)
+            except asyncio.CancelledError:  # a write cannot be called back
+                await asyncio.wait([writing])
+                report.restored += [] if writing.exception() else [plan]
+                raise
+        except (ToolError, StoreError, OSError) as error:
+            if not plan.is_optional:
+                report.failed[plan.path] = getattr(error, "strerror", None) or str(error)
+                return
+            plan.disk.wanted = plan.disk.now
+        report.restored.append(plan)
 
-    async def _restore_one(self, target: Target, agreed: str, content: bytes | None, report: Report) -> None:
-        path = target.path
-        version, replaced = self._current(target)
-        if version != agreed:
+    def _write(self, plan: Plan) -> None:
+        path, disk = plan.path, plan.disk
+        if not disk.changes:
+            return
+        found = self._planner.version_on_disk(path)
+        if found == disk.wanted:
+            return
+        if found != disk.now and plan.buffer and plan.buffer.changes:
+            disk.wanted = disk.now  # the editor has saved the buffer's change
+            return
+        if found != disk.now and not (is_folder(found) and is_folder(disk.wanted)):
             raise ToolError("it changed just now")
-        if version == UNREADABLE:
-            raise ToolError("what is there now is unreadable or very large, so it could not be backed up")
-        if content is None and target.wanted != ABSENT:
-            raise ToolError("its snapshot is gone")
         if os.path.realpath(path.parent) != str(path.parent):
             raise ToolError("its folder is now a link")
-        if version != target.expected and replaced is not None:
-            report.backups[path] = self._back_up(path, replaced)
+        place(path, disk.wanted, self._history.chunks_of(disk.wanted) if has_content(disk.wanted) else ())
+
+    def _back_up(self, plan: Plan, report: Report) -> None:
+        """Copy the user's version to where they can find it without loop."""
+        for layer in filter(None, (plan.disk, plan.buffer)):
+            if layer.changes and is_file(layer.now):
+                folder = self._session.workspace.home / "overwritten"
+                folder.mkdir(mode=0o700, exist_ok=True)
+                backup = folder / os.urandom(4).hex() / plan.path.name
+                try:
+                    place(backup, version_of(stat.S_IFREG | 0o600), self._history.chunks_of(layer.now))
+                except OSError:
+                    shutil.rmtree(backup.parent, ignore_errors=True)
+                    raise
+                report.backups.append((plan.path, backup))
+
+    def _text(self, version: str) -> str:
+        content = self._contents.load(version)
         if content is None:
-            self._remove(path)
-        elif (text := self._buffer(target)) is not None:
-            await self._session.host.edit_buffer(path, text, BOM * text.startswith(BOM) + buffer_text(content))
-        else:
-            self._write(path, content, target.wanted.split()[0])
-        report.restored.append(target)
-        await asyncio.sleep(0)
+            raise ToolError("its earlier content is not in the undo history")
+        return content.decode(errors="surrogatepass")
 
-    def _back_up(self, path: Path, content: bytes) -> Path:
-        folder = self._session.workspace.home / "overwritten"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        write_atomically(backup := folder / os.urandom(4).hex() / path.name, content)
-        return backup
 
-    def _remove(self, path: Path) -> None:
-        """And the folders that this leaves empty."""
-        path.unlink(missing_ok=True)
-        workspace = self._session.workspace
-        with suppress(OSError):
-            for folder in path.parents:
-                if workspace.folder.is_relative_to(folder) or not folder.is_relative_to(workspace.root):
-                    break
-                folder.rmdir()
+def _changes(group: list[Plan]) -> bool:
+    return any(plan.changes for plan in group)
 
-    def _write(self, path: Path, content: bytes, mode: str) -> None:
-        if path.is_symlink() or (mode == LINK and path.is_file()):
-            path.unlink()
-        elif path.is_dir():
-            path.rmdir()
-        if mode == LINK:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(os.fsdecode(content))
-            return
-        if not path.exists() and path in self._versions.private_permissions:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(0o600)
-            write_atomically(path, content)
-            bits = self._versions.private_permissions[path]
-        else:
-            write_atomically(path, content)
-            bits = stat.S_IMODE(path.stat().st_mode)
-        if (mode == EXECUTABLE) != bool(bits & stat.S_IXUSR):
-            bits = bits | (bits & 0o444) >> 2 if mode == EXECUTABLE else bits & ~0o111
-        path.chmod(bits)
+
+def _order(plan: Plan) -> tuple[int, int]:
+    """First what goes, from the inside out, since a file may stand where a folder is wanted. Then what comes."""
+    is_going = plan.disk.wanted == ABSENT or (is_folder(plan.disk.now) and not is_folder(plan.disk.wanted))
+    depth = len(plan.path.parts)
+    return (0, -depth) if is_going else (1, depth)

@@ -1,46 +1,69 @@
-"""One file's change, as a diff whose hunks can be kept or undone singly."""
+"""One item of a turn's changes, as a diff whose hunks can be kept or undone singly."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from loop_server.engine.files.timeline import FileChange
-from loop_server.errors import ToolError, UsageError
+from loop_server.engine.files.merging import Contents, Shift
+from loop_server.engine.files.plans import Planner
+from loop_server.engine.files.timeline import Item
+from loop_server.errors import StoreError, ToolError, UsageError
 from loop_server.protocol.views import DiffView
-from loop_server.store.versions import ABSENT, Versions
+from loop_server.store.git import is_git_object
+from loop_server.store.versions import ABSENT, hash_of, is_file, mode_of
 from loop_server.tools.files.diff import diff_view, with_hunks
 from loop_server.tools.files.document import Document
 from loop_server.tools.files.notebook import is_notebook
 from loop_server.tools.files.text import printable
+from loop_server.workspace import encodable
 
 if TYPE_CHECKING:
     from loop_server.engine.session import Session
 
+GIT_NAMES_SHOWN = 6
+
 
 class Review:
-    def __init__(self, session: Session, change: FileChange) -> None:
-        self._change = change
-        self._name = session.workspace.show(change.path)
-        self._versions = Versions(session.log, session.workspace)
+    """It shows the file as it is now against the same file without the agent's changes, so the user's never appear."""
+
+    def __init__(self, item: Item, name: str, contents: Contents, shown: Shift) -> None:
+        self.contents = contents
+        self.shown = shown
+        self._item = item
+        self._name = name
+
+    @classmethod
+    async def of(cls, session: Session, item: Item) -> Review:
+        contents, file = Contents(session.log.database.history), item.parts[0]
+        shown = Shift(file.before, file.after, any(shift.in_buffer for shift in file.shifts), file.is_certain)
+        if not item.is_git and is_file(file.before) and is_file(file.after):
+            planner = Planner(contents, session.workspace, dict(session.host.buffers()))
+            plan = await asyncio.to_thread(planner.plan, file.undoing._replace(shifts=_as_certain(file.undoing.shifts)))
+            is_in_buffer = plan.buffer is not None and plan.buffer.changes
+            layer = plan.buffer if plan.buffer and is_in_buffer else plan.disk
+            if layer.changes and not plan.is_doubtful:
+                shown = Shift(layer.wanted, layer.now, is_in_buffer or shown.in_buffer, file.is_certain)
+        return cls(item, session.workspace.show(item.path), contents, shown)
 
     async def view(self) -> DiffView:
-        change = self._change
+        if self._item.is_git or self._item.parts[0].is_folder:
+            return DiffView(path=self._name, diff=f"\\ {self._summary()}\n", added=0, removed=0)
         try:
-            before, after = await self._documents()
+            before, after = await asyncio.to_thread(self._documents)
         except ToolError:
-            return DiffView(
-                path=self._name, diff=f"\\ {self._summary()}; its content cannot be shown\n", added=0, removed=0
-            )
+            diff = f"\\ {self._summary()}; its content cannot be shown\n"
+            return DiffView(path=self._name, diff=diff, added=0, removed=0)
         view = await asyncio.to_thread(diff_view, self._name, before.text, after.text)
-        if not view.diff or ABSENT in (change.before, change.after):
+        if not view.diff or ABSENT in self.shown[:2]:
             view.diff = f"\\ {self._summary()}\n{view.diff}"
         return view
 
     async def texts(self) -> tuple[str | None, str | None]:
         try:
-            before, after = await self._documents()
+            before, after = await asyncio.to_thread(self._documents)
         except ToolError:
             return None, None
         return printable(before.text), printable(after.text)
@@ -53,28 +76,42 @@ class Review:
         return await self._version(hunk, lambda number: number != hunk)
 
     async def _version(self, hunk: int, wanted: Callable[[int], bool]) -> str:
-        change = self._change
         count = sum(line.startswith("@@") for line in (await self.view()).diff.split("\n"))
         if not 1 <= hunk <= count:
             raise UsageError(f"{self._name} has no hunk {hunk}. /diff shows them, and they count from 1.")
         if count == 1:
-            return change.after if wanted(1) else change.before
-        before, after = await self._documents()
+            return self.shown.end if wanted(1) else self.shown.start
+        before, after = self._documents()
         if is_notebook(self._name) or before.codec != after.codec:
             raise UsageError(f"Part of this change could leave {self._name} broken. Keep or undo the whole file.")
         text = after.bom + with_hunks(before.text, after.text, wanted)
-        return self._versions.keep(text.encode(after.codec, "surrogateescape"), change.after.split()[0])
+        return self.contents.remember(text.encode(after.codec, "surrogateescape"), mode_of(self.shown.end))
 
-    async def _documents(self) -> tuple[Document, Document]:
+    def _documents(self) -> tuple[Document, Document]:
         """Raises ToolError unless both versions are at hand, and are text."""
-        before, after = self._change.before, self._change.after
-        contents = {ABSENT: b""} | await self._versions.load([before, after])
-        if before not in contents or after not in contents:
-            raise ToolError("its snapshot is gone")
-        return Document.decoded(self._name, contents[before], None), Document.decoded(self._name, contents[after], None)
+        try:
+            before, after = map(self.contents.load, self.shown[:2])
+        except StoreError as error:
+            raise ToolError(str(error)) from error
+        if before is None or after is None or self._item.is_git or self._item.parts[0].is_folder:
+            raise ToolError("it is not a text that is kept")
+        return Document.decoded(self._name, before, None), Document.decoded(self._name, after, None)
 
     def _summary(self) -> str:
-        before, after = self._change.before, self._change.after
+        if self._item.is_git:
+            return encodable(f"git's own state changed: {self._git_names()}")
+        before, after = self.shown[:2]
         if ABSENT in (before, after):
-            return "Created" if after else "Deleted"
-        return "Its mode changed" if before.split()[1] == after.split()[1] else "Changed"
+            return ("Created" if after else "Deleted") + (" folder" if self._item.parts[0].is_folder else "")
+        return "Its mode changed" if hash_of(before) == hash_of(after) else "Changed"
+
+    def _git_names(self) -> str:
+        files = (file for file in self._item.parts if not file.is_folder and not is_git_object(str(file.path)))
+        names = [os.path.relpath(file.path, self._item.path) for file in files]
+        names = sorted((name for name in names if not name.startswith("logs/")), key=lambda name: name[:4] != "refs")
+        more = f" and {len(names) - GIT_NAMES_SHOWN:,} more" if len(names) > GIT_NAMES_SHOWN else ""
+        return ", ".join(names[:GIT_NAMES_SHOWN]) + more if names else "its objects"
+
+
+def _as_certain(shifts: Sequence[Shift]) -> list[Shift]:
+    return [shift._replace(is_certain=True) for shift in shifts]

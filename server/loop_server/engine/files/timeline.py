@@ -1,17 +1,20 @@
-"""Which version of each file belongs to a point in the tree, or to the time before a turn."""
+"""Which changes lie between the files as they are and a point in the tree, or the time before a turn."""
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path
 
-from loop_server.engine.files.restorer import Target
+from loop_server.engine.files.merging import Shift, joined
+from loop_server.engine.files.plans import Target
 from loop_server.store.changes import Change, ChangeLog
+from loop_server.store.git import git_folder_of, is_git_object
 from loop_server.store.log import SessionLog
-from loop_server.store.versions import ABSENT
+from loop_server.store.versions import ABSENT, database_of, is_folder
 
 
 @dataclass(frozen=True)
@@ -23,21 +26,83 @@ class Journey:
 
     @property
     def moves_files(self) -> bool:
-        return any(target.expected != target.wanted for target in self.targets)
+        return any(shift.start != shift.end for target in self.targets for shift in joined(target.shifts))
+
+    @property
+    def turns(self) -> set[int]:
+        return {change.turn for changes in self.changes.values() for change in changes}
 
 
 @dataclass(frozen=True)
 class FileChange:
-    """All that one turn did to a file, less what the user has kept or undone."""
+    """All that one turn did to a path, less what the user has kept or undone."""
 
     path: Path
-    before: str
-    after: str
-    in_buffer: bool
-    is_certain: bool
+    shifts: list[Shift]  # oldest first; where there are several, someone else wrote in between
 
-    def reverted_to(self, version: str) -> Target:
-        return Target(self.path, self.after if self.is_certain else None, version, self.in_buffer)
+    @property
+    def before(self) -> str:
+        return self.shifts[0].start
+
+    @property
+    def after(self) -> str:
+        return self.shifts[-1].end
+
+    @property
+    def is_certain(self) -> bool:
+        return all(shift.is_certain for shift in self.shifts)
+
+    @property
+    def is_pending(self) -> bool:
+        return any(shift.start != shift.end for shift in self.shifts)
+
+    @property
+    def is_folder(self) -> bool:
+        return all(version == ABSENT or is_folder(version) for version in (self.before, self.after))
+
+    @property
+    def undoing(self) -> Target:
+        return Target(self.path, [shift.reversed() for shift in reversed(self.shifts)])
+
+
+@dataclass(frozen=True)
+class Item:
+    """What the user sees as one change: a file, an empty folder, or all that changed in a repository's `.git`."""
+
+    path: Path
+    parts: list[FileChange]
+
+    @property
+    def is_git(self) -> bool:
+        return git_folder_of(str(self.path)) is not None
+
+
+class TurnChanges:
+    def __init__(self, turn: int, changes: Iterable[Change]) -> None:
+        self.turn = turn
+        self._files = {path: FileChange(path, _what_is_left(steps)) for path, steps in _by_path(changes).items()}
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """Return what is left to keep or undo. A folder that came or went with its files is not listed beside them."""
+        implied = {os.path.dirname(path) for path in self._files}
+        parts = defaultdict(list)
+        for path, file in self._files.items():
+            git_folder = git_folder_of(str(path))
+            comes_or_goes = ABSENT in (file.before, file.after)
+            if file.is_pending and (git_folder or not (file.is_folder and comes_or_goes and str(path) in implied)):
+                parts[git_folder or str(path)].append(file)
+        return [Item(Path(path), files) for path, files in sorted(parts.items()) if not all(map(_is_idle, files))]
+
+    def with_companions(self, items: Sequence[Item]) -> list[FileChange]:
+        """Return these items' changes, with those of the folders above them and of the rest of each database."""
+        chosen = {file.path: file for item in items for file in item.parts}
+        databases = {database_of(str(path)) for path in chosen}
+        folders = {parent for folder in {path.parent for path in chosen} for parent in (folder, *folder.parents)}
+        for path, file in self._files.items():
+            if database_of(str(path)) in databases or (path in folders and file.is_pending and file.is_folder):
+                chosen[path] = file
+        return list(chosen.values())
 
 
 def journey_to(log: SessionLog, entry_id: int | None, *, as_it_began: bool = False) -> Journey:
@@ -48,32 +113,40 @@ def journey_to(log: SessionLog, entry_id: int | None, *, as_it_began: bool = Fal
     by_path = _by_path(backward + forward)
     targets = []
     for path, chain in by_path.items():
-        steps = [
-            change._replace(before=change.after, after=change.before) if change.is_applied else change
-            for change in chain
-        ]
-        expected = steps[0].before if _is_all_ours(steps) else None
-        targets.append(Target(path, expected, steps[-1].after, _is_in_buffer(steps)))
+        real = [change for change in chain if change.base is None or change.before != change.after]
+        shifts = [_shift(change).reversed() if change.is_applied else _shift(change) for change in real]
+        targets.append(Target(path, shifts or [Shift(ABSENT, ABSENT)]))
     return Journey(targets, by_path)
 
 
-def latest_turn_with_changes(log: SessionLog) -> tuple[int, list[FileChange]] | None:
+def latest_turn_with_changes(log: SessionLog) -> TurnChanges | None:
     """The last turn on the current branch that has something left to keep or undo."""
-    changes, branch = ChangeLog(log), set(log.path(log.head))
-    kept = changes.kept()
+    branch = set(log.path(log.head))
     by_turn = defaultdict(list)
-    for change in changes.all():
+    for change in ChangeLog(log).all():
         if change.is_applied and change.entry in branch:
             by_turn[change.turn].append(change)
-    for turn in sorted(by_turn, reverse=True):
-        files = [
-            FileChange(path, before, steps[-1].after, _is_in_buffer(steps), _is_all_ours(steps))
-            for path, steps in sorted(_by_path(by_turn[turn]).items())
-            if (before := kept.get((turn, path), steps[0].before)) != steps[-1].after
-        ]
-        if files:
-            return turn, files
-    return None
+    turns = (TurnChanges(turn, by_turn[turn]) for turn in sorted(by_turn, reverse=True))
+    return next((turn for turn in turns if turn.items), None)
+
+
+def _what_is_left(changes: list[Change]) -> list[Shift]:
+    shifts: list[Shift] = []
+    for change in changes:
+        if change.base is None:
+            shifts.append(_shift(change))
+        else:
+            shifts = [_shift(change)._replace(start=change.base)]
+    return joined(shifts)
+
+
+def _is_idle(file: FileChange) -> bool:
+    """Whether undoing it would change nothing that matters: new objects stay, and SQLite rebuilds its -shm file."""
+    return file.path.name.endswith("-shm") or (is_git_object(str(file.path)) and file.before == ABSENT)
+
+
+def _shift(change: Change) -> Shift:
+    return Shift(change.before, change.after, bool(change.in_buffer), bool(change.is_certain))
 
 
 def _by_path(changes: Iterable[Change]) -> dict[Path, list[Change]]:
@@ -81,13 +154,3 @@ def _by_path(changes: Iterable[Change]) -> dict[Path, list[Change]]:
     for change in changes:
         by_path[change.path].append(change)
     return by_path
-
-
-def _is_all_ours(steps: list[Change]) -> bool:
-    """Where one step does not start from what the last one left, someone else wrote in between."""
-    is_unbroken = all(earlier.after == later.before for earlier, later in pairwise(steps))
-    return is_unbroken and all(step.is_certain for step in steps)
-
-
-def _is_in_buffer(steps: list[Change]) -> bool:
-    return any(step.in_buffer for step in steps) and all(ABSENT not in (step.before, step.after) for step in steps)
