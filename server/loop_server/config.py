@@ -24,15 +24,17 @@ from loop_server.protocol.modes import Mode, ThinkingLevel
 from loop_server.workspace import loop_home
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "ollama"]
+GRANT = r"network|git|secrets|unsandboxed|(read|write) .+"
 
 
-def _check_rule(rule: str) -> str:
-    if not re.fullmatch(r"grant (network|git)|remember|(run(\[[a-z,]+\])?|read|edit|fetch|mcp) .+", rule, re.DOTALL):
+def check_rule(rule: str) -> str:
+    kinds = rf"grant ({GRANT})|remember|push|(run(\[.+\])?|read|edit|fetch|connect|push|mcp) .+"
+    if not re.fullmatch(kinds, rule, re.DOTALL):
         raise ValueError("write a rule exactly as an approval shows it, such as `grant network`")
     return rule
 
 
-Rule = Annotated[str, AfterValidator(_check_rule)]
+Rule = Annotated[str, AfterValidator(check_rule)]
 
 
 class Settings(BaseModel):
@@ -98,6 +100,20 @@ class ServeSettings(Settings):
     allowed_hosts: list[Annotated[str, AfterValidator(_check_host_name)]] = Field(default_factory=list)
 
 
+def _check_host_pattern(pattern: str) -> str:
+    if not re.fullmatch(r"((\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:]+\])(:\d+)?", pattern.lower(), re.ASCII):
+        raise ValueError("write a host with no scheme or path, such as `pypi.org`, `*.example.net` or `localhost:5432`")
+    return pattern.lower()
+
+
+class SandboxSettings(Settings):
+    """What commands and tools may reach beyond the workspace. A relative path starts at the workspace's root."""
+
+    read: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]] = Field(default_factory=list)
+    write: list[Annotated[str, Field(pattern=r"^[^\x00]+$")]] = Field(default_factory=list)
+    hosts: list[Annotated[str, AfterValidator(_check_host_pattern)]] = Field(default_factory=list)
+
+
 class McpSettings(Settings):
     """`${VAR}` is expanded when the server starts, so one that is not set fails that server alone."""
 
@@ -138,6 +154,8 @@ class Config(Settings):
     kind: Literal["code", "ideas"] = "code"
     aliases: dict[str, str] = Field(default_factory=dict)
     allow: list[Rule] = Field(default_factory=list)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings.model_construct)
+    max_undo_gb: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 10  # of all projects; a project's is ignored
     max_subagents: PositiveInt = 4  # at once
     tools: OptionalTools = Field(default_factory=OptionalTools.model_construct)
     loops: LoopSettings = Field(default_factory=LoopSettings.model_construct)
@@ -148,6 +166,10 @@ class Config(Settings):
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     cli: dict[Literal["claude-code", "codex", "gemini-cli"], CliSettings] = Field(default_factory=dict)
     datasources: dict[str, DatasourceSettings] = Field(default_factory=dict)
+
+    @property
+    def undo_budget_bytes(self) -> int:
+        return int(self.max_undo_gb * 1e9)
 
     @classmethod
     def parse(cls, content: bytes, path: Path) -> Config:
@@ -181,12 +203,16 @@ class Config(Settings):
         return self
 
     def under(self, other: Config) -> Config:
-        """These settings with another file's on top. Rules add up, and a named table is replaced whole."""
-        update = {name: getattr(other, name) for name in other.model_fields_set - {"serve"}}
+        """These settings with another file's on top. Rules and `[sandbox]` add up; a named table is replaced."""
+        update = {name: getattr(other, name) for name in other.model_fields_set - {"serve", "max_undo_gb"}}
         for name in ("aliases", "providers", "models", "cli", "datasources", "scoped_models", "mcp"):
             update[name] = getattr(self, name) | getattr(other, name)
         for name in ("tools", "loops"):
             update[name] = getattr(self, name).model_copy(update=getattr(other, name).model_dump(exclude_unset=True))
+        lists = {
+            name: getattr(self.sandbox, name) + getattr(other.sandbox, name) for name in ("read", "write", "hosts")
+        }
+        update["sandbox"] = self.sandbox.model_copy(update=lists)
         update["share_data"] = self.share_data and other.share_data
         return self.model_copy(update=update | {"allow": self.allow + other.allow})
 

@@ -36,7 +36,7 @@ def client_options(url: str) -> dict[str, Any]:
     """For httpx, and for the httpx2 that the MCP SDK needs."""
     return {
         "verify": _system_trust() if url.lower().startswith("https") or not is_loopback(url) else _no_trust(),
-        "proxy": None if is_loopback(url) else _proxy_for(url),
+        "proxy": None if is_loopback(url) else proxy_for(url),
         "trust_env": False,
         "headers": {"user-agent": f"loop/{__version__}"},
     }
@@ -56,7 +56,7 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """httpx reads every proxy variable, and fails on a wrong one that this URL would never use."""
     from urllib.request import getproxies, proxy_bypass
 

@@ -6,6 +6,7 @@ import hashlib
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from loop_server.errors import UsageError
@@ -13,6 +14,15 @@ from loop_server.errors import UsageError
 
 def loop_home() -> Path:
     return Path(os.environ.get("LOOP_HOME") or "~/.loop").expanduser().resolve()
+
+
+def real_home() -> Path:
+    return Path.home().resolve()
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether a path is the folder or lies below it. Both must be normalised."""
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def bare_environment() -> dict[str, str]:
@@ -50,7 +60,9 @@ class Workspace:
             raise UsageError("The current folder no longer exists. Change to one that does.") from None
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder.")
-        root = next((path for path in (folder, *folder.parents) if _is_git_root(path)), folder)
+        # A repository of dotfiles in the home folder does not make all that lies below it one project.
+        above = takewhile(lambda path: not real_home().is_relative_to(path), folder.parents)
+        root = next((path for path in (folder, *above) if _is_git_root(path)), folder)
         return cls(folder, root, loop_home())
 
     @cached_property
@@ -60,23 +72,26 @@ class Workspace:
 
     @property
     def scratch(self) -> Path:
-        """Space outside the workspace that commands may write and tools may read. It may not exist yet."""
+        """The folder of this workspace's private /tmp, private home and logs. It may not exist yet."""
         return self.home / "scratch" / self.key
 
     @property
-    def snapshots(self) -> Path:
-        """The private git directory of its snapshots. It may not exist yet."""
-        return self.home / "snapshots" / self.key
+    def private_tmp(self) -> Path:
+        return self.scratch / "tmp"
 
     @property
-    def sandbox_state(self) -> Path:
-        """The sandbox's own files, which all workspaces share."""
-        return self.home / "sandbox"
+    def private_home(self) -> Path:
+        return self.scratch / "home"
+
+    @property
+    def old_snapshots(self) -> Path:
+        """The git directory in which a store of format 1 kept this workspace's snapshots."""
+        return self.home / "snapshots" / self.key
 
     @property
     def is_broad(self) -> bool:
         """Whether this is the user's home folder or above it, rather than a project."""
-        return Path.home().resolve().is_relative_to(self.root)
+        return real_home().is_relative_to(self.root)
 
     def locate(self, name: str) -> Path:
         """The absolute path that a name stands for. Links are not followed."""
@@ -84,6 +99,8 @@ class Workspace:
 
     def show(self, path: Path) -> str:
         """The name by which the model and the user know an absolute path."""
+        if path.is_relative_to(self.private_tmp):
+            return encodable(str("/tmp" / path.relative_to(self.private_tmp)))
         return encodable(os.path.relpath(path, self.folder) if path.is_relative_to(self.root) else str(path))
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from loop_server.store.database import Database
 from loop_server.store.snapshots import take_snapshot
+
+from loop_server.store.database import Database
 from loop_server.workspace import Workspace
 from support.hosts import SYSTEM_PATH, User
 from support.shell import Terminal, git, make_repository

@@ -47,7 +47,7 @@ class Terminal:
     def __init__(self, bench):
         require("bwrap", "apt install bubblewrap")
         self._bench = bench
-        self._bash = Bash(bench.workspace, bench.permissions.secrets)
+        self._bash = Bash(bench.permissions.boundary, bench.log.session_id)
         self._job = BashJob(self._bash)
 
     async def run(self, command, **arguments):

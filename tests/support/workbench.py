@@ -3,13 +3,16 @@
 from functools import partial
 
 from loop_server.protocol.entries import UserMessage
+from loop_server.safety.boundary import Boundary
 from loop_server.safety.guard import Guard
 from loop_server.safety.permissions import Permissions
 from loop_server.safety.secrets import Secrets
+from loop_server.store.changes import ChangeLog
 from loop_server.store.checkpoints import Checkpoints
 from loop_server.store.log import SessionLog
 from loop_server.store.projects import Project
 from loop_server.store.sessions import create_session
+from loop_server.store.versions import is_folder
 from loop_server.tools.base import ToolContext
 
 
@@ -19,25 +22,23 @@ class Workbench:
         self.database = database
         self.user = user
         self.log = SessionLog(database, create_session(database, workspace).id)
-        secrets = Secrets(workspace.home, ["ANTHROPIC_API_KEY"])
+        boundary = Boundary(workspace, Secrets(workspace.home, ["ANTHROPIC_API_KEY"]))
         ask = partial(user.ask, self.log.session_id)
-        self.permissions = Permissions("auto", secrets, Project(database, workspace.root), [], ask)
+        self.permissions = Permissions("auto", boundary, Project(database, workspace.root), [], ask)
         self.guard = Guard(workspace, self.permissions, "call")
         self.seen = {}
-        self.events = []
         self.live_output = []
         self.new_turn()
 
     def new_turn(self):
         self.log.append(UserMessage(text="go"))
-        self.checkpoints = Checkpoints(self.log, self.workspace, self.events.append)
+        self.checkpoints = Checkpoints(self.log, self.workspace, 10**10)
 
     def before_images(self):
         """The path and earlier content of each file that was edited."""
-        rows = self.database.execute(
-            "SELECT path, content FROM changes LEFT JOIN contents ON hash = substr(before, 8) ORDER BY id"
-        )
-        return [(path.decode(), content) for path, content in rows]
+        history = self.database.history
+        changes = (change for change in ChangeLog(self.log).all() if not is_folder(change.after))
+        return [(str(each.path), b"".join(history.chunks_of(each.before)) if each.before else None) for each in changes]
 
     async def call(self, tool, /, **arguments):
         context = ToolContext(

@@ -10,13 +10,16 @@ from loop_server.engine.locating import open_workspace
 from loop_server.errors import LoopError
 from loop_server.providers.connect import describe
 from loop_server.providers.discovery import discover
-from loop_server.safety.sandbox import diagnose
+from loop_server.safety.boundary import Boundary
+from loop_server.safety.secrets import Secrets
 from loop_server.safety.trust import load_config
 from loop_server.store.database import Database
 from loop_server.store.projects import Project
 from loop_server.workspace import Workspace, encodable
 
-_HELPERS = {"git": "the shell's changes cannot be undone", "rg": "searching is slower"}
+_HELPERS = {"git": "loop cannot tell which files a repository tracks", "rg": "searching is slower"}
+
+_SANDBOX_STATES: dict[str, Literal["ok", "note", "fault"]] = {"whole": "ok", "partial": "note", "none": "fault"}
 
 
 @dataclass
@@ -44,14 +47,25 @@ async def examine(workspace: Workspace) -> list[Check]:
             checks.append(await _check_model(project, config))
     except LoopError as error:
         checks.append(Check(stage, "fault", str(error)))
-    sandbox = await diagnose()
-    checks.append(Check("Sandbox", "ok" if sandbox.holds else "fault", f"{sandbox.detail} {sandbox.fix}".strip()))
+    checks.append(await _check_sandbox(workspace))
     for program, loss in _HELPERS.items():
         path = shutil.which(program)
         checks.append(Check(program, "ok" if path else "note", path or f"Not on PATH, so {loss}."))
-    if workspace.snapshots.is_dir():
-        checks.append(Check("Snapshots", "ok", str(workspace.snapshots)))
     return checks
+
+
+async def _check_sandbox(workspace: Workspace) -> Check:
+    from loop_server.safety.sandbox import Sandbox
+    from loop_server.tools.shell.process import Process
+
+    sandbox = Sandbox(Boundary(workspace, Secrets(workspace.home)), Process.start)
+    try:
+        await sandbox.probe()
+    except OSError as error:
+        return Check("Sandbox", "fault", f"It could not be tried: {error}.")
+    finally:
+        await sandbox.close()
+    return Check("Sandbox", _SANDBOX_STATES[sandbox.strength], sandbox.description)
 
 
 async def _check_model(project: Project, config: Config) -> Check:

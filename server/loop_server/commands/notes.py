@@ -111,7 +111,7 @@ def _begin(call: Invocation, title: str, paths: list[Path]) -> Checkpoints:
     """Tells the model, and makes the change a step that /undo can take back."""
     session = call.session
     session.record(Note(title=title, text="\n".join(f"- {session.workspace.show(path)}" for path in paths)))
-    return Checkpoints(session.log, session.workspace, session.emit)
+    return session.new_checkpoints()
 
 
 COMMANDS = [

@@ -1,5 +1,6 @@
 """`/rewrite`: an editor's inline edit. It is one call to the model, with no tools and none of the conversation."""
 
+import asyncio
 import os
 import re
 from dataclasses import replace
@@ -12,7 +13,6 @@ from loop_server.errors import UsageError
 from loop_server.protocol.entries import Note, facts_text
 from loop_server.providers.base import Prefix
 from loop_server.render.markdown import escaped
-from loop_server.store.checkpoints import Checkpoints
 from loop_server.tools.files.document import Document, buffer_bytes, digest
 from loop_server.tools.files.text import split_lines, with_lf
 
@@ -47,6 +47,8 @@ async def rewrite(call: Invocation) -> None:
         session.agent = session.library.agent(session.choices.agent)
         guard = session.guard("rewrite")
         guard.refuse_if_read_only()
+        session.choices.note_paths([str(named)])
+        await asyncio.to_thread(guard.boundary.look)
         path = await guard.readable(str(named))
         name = session.workspace.show(path)
         facts = stable_facts(session) | session.instructions.for_path(path)
@@ -55,7 +57,9 @@ async def rewrite(call: Invocation) -> None:
         )
         file = f"{above[-SURROUNDING_CHARACTERS:]}<selection>\n{selected}</selection>\n{below[:SURROUNDING_CHARACTERS]}"
         request = f'{rules}\n\n<file name="{name}">\n{with_lf(file)}\n</file>\n\n{call.argument}'.lstrip()
-        reply, charge = await ask_once(session, await session.models.provider(), Prefix(SYSTEM, ()), request, "step")
+        reply, charge = await ask_once(
+            session, await session.models.provider(), Prefix(SYSTEM, ()), session.without_keys(request), "step"
+        )
         session.record(
             Note(title="The user asked for an inline edit", text=f"{name}:{first}-{last}: {call.argument}"), charge
         )
@@ -63,7 +67,7 @@ async def rewrite(call: Invocation) -> None:
             raise UsageError(f"The model gave no whole replacement, so nothing was changed. It said: {reply[:500]}")
         code = block["code"] if selected.endswith(("\n", "\r")) or not selected else block["code"].removesuffix("\n")
         revised = above + code.replace("\n", "\r\n" if "\r\n" in text else "\n") + below
-        tools = session.tool_context("rewrite", Checkpoints(session.log, session.workspace, session.emit))
+        tools = session.tool_context("rewrite", session.new_checkpoints())
         tools = replace(tools, seen={str(path): digest(buffer_bytes(text))})
         output = await change_file(str(named), None, lambda _: Revision(revised), tools, may_create=False)
     call.say(escaped(output.text))

@@ -17,6 +17,7 @@ from loop_server.store.database import Database
 from loop_server.store.locks import locked
 from loop_server.store.log import TITLE_CHARACTERS
 from loop_server.store.loops import Loops
+from loop_server.store.pruning import free_deleted
 from loop_server.store.sessions import SessionInfo, delete_session, search_sessions, sessions_starting_with
 from loop_server.store.transfer import copy_session
 
@@ -28,6 +29,8 @@ def start_like(call: Invocation) -> Session:
     """An empty session with this one's folder and choices."""
     session = call.session
     new = call.engine.new(session.workspace.folder, Options(max_steps=session.choices.max_steps))
+    new.choices.configure(Options(allow=sorted(session.choices.given_rules)))
+    new.permissions.boundary.added_folders = list(session.permissions.boundary.added_folders)
     new.choices.set_mode(session.permissions.mode)
     with suppress(UsageError):  # this session may have been deleted from elsewhere
         new.log.set("model", session.models.name or "")
@@ -94,6 +97,7 @@ async def delete_unless_busy(database: Database, session_id: str) -> None:
 
     async with locked(database.home, f"session-{session_id}", refuse):
         delete_session(database, session_id)
+    await free_deleted(database)
 
 
 async def show_session(call: Invocation) -> None:
@@ -158,6 +162,7 @@ def _copy(call: Invocation, ids: list[int], head: int | None, kind: str) -> Sess
         copy_session(call.session.log, new.log, ids, head)
         new.log.set("title", f"{info.title[: TITLE_CHARACTERS - 7]} ({kind})".strip())
         new.log.set("named_hosts", info.named_hosts)
+        new.log.set("named_paths", info.named_paths)
     return new
 
 

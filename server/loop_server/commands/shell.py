@@ -28,7 +28,7 @@ async def run_shell(session: Session, command: str) -> Outcome:
 
     async with session.exclusive():
         context = session.tool_context("shell", report=report)
-        unconfined = Permissions("full", session.permissions.secrets, session.project, (), session.ask)
+        unconfined = Permissions("full", session.permissions.boundary, session.project, (), session.ask)
         context = replace(context, guard=replace(context.guard, permissions=unconfined))
         for event in shell_started(command):
             session.emit(event)
@@ -55,7 +55,7 @@ async def shells(call: Invocation) -> None:
         else:
             call.say("The agent has started no background commands.")
     elif verb == "stop" and (rest == "all" or number_in(rest) in jobs):
-        await asyncio.gather(*(job.process.stop() for number, job in jobs.items() if number_in(rest) in (None, number)))
+        await asyncio.gather(*(job.stop() for number, job in jobs.items() if number_in(rest) in (None, number)))
         call.say("Stopped.")
     elif job := jobs.get(number_in(call.argument) or 0):
         call.say(fenced(output) if (output := job.capture.peek()) else "Nothing new since the agent last looked.")

@@ -21,8 +21,9 @@ T = TypeVar("T")
 class Job:
     """One call's work, as the thread that does it sees it."""
 
-    def __init__(self, hides: Callable[[Path], bool]) -> None:
+    def __init__(self, hides: Callable[[Path], bool], opens: Callable[[Path], bool]) -> None:
         self.hides = hides  # whether an absolute path is secret
+        self.opens = opens  # whether a resolved path lies where tools read without a question
         self.seconds = 0.0  # its time limit, once it runs
         self._stopped = False
         self._interrupt: Callable[[], object] | None = None

@@ -45,7 +45,7 @@ class Reach(NamedTuple):
         if path != self.datasource:  # the guard has been asked about that one
             if self.job.hides(path) or self.job.hides(Path(os.path.realpath(path))) or is_store(path, self.workspace):
                 raise RefusedError(f"Refused: {shown} is a secret file, which SQL cannot read.")
-            if not self._covers(path):
+            if not self._covers(path) or not self._covers_target(Path(os.path.realpath(path))):
                 raise RefusedError(f"Refused: {shown} is outside the workspace. Pass it or its folder as `datasource`.")
         if encodable(str(path)) != str(path):
             raise ToolError(f"DuckDB cannot open {shown}, whose name is not UTF-8. Rename it.")
@@ -58,6 +58,9 @@ class Reach(NamedTuple):
             if os.path.isfile(match):
                 found.append(self.permit(Path(match)))
         return sorted(found)
+
+    def _covers_target(self, target: Path) -> bool:
+        return target.is_relative_to(os.path.realpath(self.datasource)) or self.job.opens(target)
 
     def _covers(self, path: Path) -> bool:
         return any(map(path.is_relative_to, (self.workspace.root, self.workspace.scratch, self.datasource)))

@@ -79,6 +79,11 @@ class Datasources:
             return Server.at(name, Address.parse(spec))
         return self._open_path(_path_in(spec, self._workspace.root), name)
 
+    def is_users(self, source: Source) -> bool:
+        """Whether the user chose it, configured it or holds it in a variable, rather than the model naming its path."""
+        is_named = any(meaning is not None and found is source for meaning, found in self._found.values())
+        return is_named or source is self.chosen
+
     def catalogue(self, source: Source) -> Catalogue:
         return self._catalogues.setdefault(source, Catalogue(source))
 

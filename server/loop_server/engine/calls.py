@@ -38,6 +38,7 @@ class CallRunner:
         self._slots = asyncio.Semaphore(MAX_SIDE_BY_SIDE)
         self._failures: list[tuple[str, object]] = []  # since the last change that might have mended them
         self.stuck_on: str | None = None  # the tool whose same call keeps failing
+        self._looking: asyncio.Future[object] | None = None
         self.plan = ""  # once there is one, the turn is over
 
     async def run(self, calls: list[ToolCall]) -> None:
@@ -74,24 +75,31 @@ class CallRunner:
         """`keep` is given the result, even if the call is cancelled."""
         session, tail, started = self._session, "", time.monotonic()
         views: list[View] = []
+        withholding = session.permissions.boundary.withholding
 
         def report(text: str) -> None:
             nonlocal tail
             tail = (tail + text)[-CANCELLED_TAIL_CHARACTERS:]
-            session.emit(ToolProgress(call_id=call.id, text=encodable(text)))
+            session.emit(ToolProgress(call_id=call.id, text=encodable(withholding.from_text(text))))
 
         context = replace(session.tool_context(call.id, self._checkpoints, report), set_view=views.append)
         try:
+            await self._learn_secrets()
             output = await self._output(call, context)
         except asyncio.CancelledError:
             text = f"{tail}\n[Cancelled by the user; it may have partly run.]".lstrip()
             keep(self._result(call, ToolOutput(text, views[-1] if views else None, "cancelled"), started))
             raise
-        finally:
-            self._checkpoints.call_ended()
         keep(self._result(call, output, started))
         self.plan = output.plan or self.plan
         self._track_failures(call, output)
+
+    async def _learn_secrets(self) -> None:
+        """Look for secret files once a turn, so that their values are known before any output is."""
+        self._looking = self._looking or asyncio.ensure_future(
+            asyncio.to_thread(self._session.permissions.boundary.look)
+        )
+        await asyncio.shield(self._looking)
 
     async def _output(self, call: ToolCall, context: ToolContext) -> ToolOutput:
         session = self._session

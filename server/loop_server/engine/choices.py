@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from loop_server.config import check_rule
 from loop_server.errors import UsageError
 from loop_server.library.agents import DEFAULT
 from loop_server.protocol.methods import Options
@@ -27,6 +31,7 @@ class Choices:
         self.agent = DEFAULT.name
         self.datasource = ""
         self.thinking: ThinkingLevel | None = None
+        self.given_rules: set[str] = set()  # by `--allow`
 
     def configure(self, options: Options) -> None:
         session = self._session
@@ -43,6 +48,8 @@ class Choices:
             self.set_mode(options.mode)
         if options.max_cost is not None:
             session.meter.run_limit = options.max_cost
+        self._allow(options.allow or [])
+        self._add_folders(options.add_dirs or [])
         self.max_steps = options.max_steps or self.max_steps
 
     def set_agent(self, name: str) -> None:
@@ -67,11 +74,18 @@ class Choices:
         if permissions.note_hosts(typed_text):
             self._session.log.set("named_hosts", " ".join(sorted(permissions.named_hosts)))
 
+    def note_paths(self, names: Iterable[str], typed_text: str = "") -> None:
+        """Let tools read the paths that the user has chosen or typed."""
+        boundary = self._session.permissions.boundary
+        if boundary.note_paths(names) | boundary.note_typed_paths(typed_text):
+            self._session.log.set("named_paths", json.dumps(sorted(boundary.named_paths)))
+
     def adopt(self, info: SessionInfo) -> None:
         """Take on what is stored, which another process may have changed."""
         session = self._session
         session.permissions.mode = info.mode or session.permissions.mode
         session.permissions.named_hosts.update(info.named_hosts.split())
+        session.permissions.boundary.named_paths.update(json.loads(info.named_paths))
         session.permissions.shares_data = self.config.share_data
         self.agent = info.agent or DEFAULT.name
         self.thinking = info.thinking or self.config.thinking
@@ -93,9 +107,24 @@ class Choices:
         config, notices = load_config(session.workspace, session.project)
         self.max_steps = config.max_steps if config.max_steps != self.config.max_steps else self.max_steps
         self._stamp, self.config = stamp, config
-        session.permissions.configured_rules = set(config.allow)
+        session.permissions.configured_rules = {*config.allow, *self.given_rules}
+        session.permissions.boundary.settings = config.sandbox
         session.permissions.secrets.key_variables |= key_variables(config)
         session.permissions.shares_data = config.share_data
         session.datasources.configured = config.datasources
         session.toolbox.connect_servers()
         return notices
+
+    def _allow(self, rules: list[str]) -> None:
+        for rule in rules:
+            try:
+                self.given_rules.add(check_rule(rule))
+            except ValueError as error:
+                raise UsageError(f"{rule!r} is not a rule: {error}.") from None
+        self._session.permissions.configured_rules |= self.given_rules
+
+    def _add_folders(self, names: list[str]) -> None:
+        for name in names:
+            if "\0" in name or not os.path.isdir(folder := self._session.workspace.locate(name)):
+                raise UsageError(f"{name!r} is not a folder, so it cannot be added to the workspace.")
+            self._session.permissions.boundary.added_folders.append(os.path.realpath(folder))

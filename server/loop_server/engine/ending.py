@@ -35,8 +35,17 @@ def proposal_for(session: Session, end: TurnEnd, answer: str) -> ProposalView | 
 
 
 async def settle(session: Session, checkpoints: Checkpoints, end: TurnEnd) -> None:
-    if end.stop_reason == "cancelled":  # a snapshot can take longer than a cancel may
-        session.lock.linger(checkpoints.settle)
+    """Record what is left of the turn's changes to files, and keep the undo history within its budget."""
+
+    async def work() -> None:
+        await session.toolbox.bash.settle()
+        if checkpoints.has_recorded:
+            from loop_server.store.pruning import keep_within_budget
+
+            await keep_within_budget(session.log.database, session.config.undo_budget_bytes, checkpoints.holder)
+
+    if end.stop_reason == "cancelled":  # this can take longer than a cancel may
+        session.lock.linger(work)
     else:
         with suppress(asyncio.CancelledError):  # the turn is over, and whoever next takes the lock settles it
-            await checkpoints.settle()
+            await work()

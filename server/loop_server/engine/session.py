@@ -20,7 +20,7 @@ from loop_server.engine.queue import PromptQueue
 from loop_server.engine.recovery import recover
 from loop_server.engine.replay import history_page, replay, stored
 from loop_server.engine.scoping import ScopedModels
-from loop_server.engine.scrubbing import text_without_keys, without_keys
+from loop_server.engine.scrubbing import text_without_keys, without_keys, without_secrets
 from loop_server.engine.status import status_of
 from loop_server.engine.toolbox import Toolbox
 from loop_server.engine.turn import run_turn
@@ -35,6 +35,7 @@ from loop_server.protocol.methods import HistoryPage, Outcome, Prompt
 from loop_server.protocol.questions import Answer, Question
 from loop_server.providers.base import Prefix
 from loop_server.providers.vendors import key_variables, known_keys
+from loop_server.safety.boundary import Boundary
 from loop_server.safety.guard import Guard
 from loop_server.safety.permissions import Permissions
 from loop_server.safety.secrets import Secrets
@@ -76,12 +77,13 @@ class Session:
         """The parts that a subagent borrows instead."""
         workspace = self.workspace
         self.choices = Choices(self)
-        secrets = Secrets(workspace.home, key_variables(self.config))
+        boundary = Boundary(workspace, Secrets(workspace.home, key_variables(self.config)))
+        boundary.settings = self.config.sandbox
         mode = self.config.mode or ("ask" if workspace.is_broad else "auto")
-        self.permissions = Permissions(mode, secrets, self.project, self.config.allow, self.ask)
+        self.permissions = Permissions(mode, boundary, self.project, self.config.allow, self.ask)
         self.datasources = Datasources(workspace, self.config.datasources, self.log.database, self.host.variables)
-        self.instructions = Instructions(workspace, secrets)
-        self.library = Library(workspace, secrets, self.project, lambda text: self.emit(Notice(text=text)))
+        self.instructions = Instructions(workspace, boundary.secrets)
+        self.library = Library(workspace, boundary.secrets, self.project, lambda text: self.emit(Notice(text=text)))
         self.meter = Meter(self)
         self.toolbox = Toolbox(self)
         self.toolbox.connect_servers()
@@ -165,16 +167,20 @@ class Session:
         return entry_id
 
     def store(self, entry: Entry, charge: Charge | None = None) -> tuple[int, Entry]:
-        """With its ledger row, if a call to the model wrote it, and without any of loop's keys."""
+        """With its ledger row, if a call to the model wrote it, and without keys and secrets."""
         if charge and isinstance(entry, Billed):
             entry.model, entry.usage, entry.dollars = charge.model.name, charge.usage, charge.dollars
             entry.is_private = charge.is_private
-        entry = without_keys(entry, self._keys)
+        entry = without_secrets(without_keys(entry, self._keys), self.permissions.boundary.withholding)
         return self.conversation.append(entry, partial(self.meter.book, charge) if charge else None), entry
 
     def without_keys(self, text: str) -> str:
         """For text that is stored or sent other than as an entry."""
-        return text_without_keys(text, known_keys(self.config))
+        return self.permissions.boundary.withholding.from_text(text_without_keys(text, known_keys(self.config)))
+
+    def new_checkpoints(self) -> Checkpoints:
+        """Return the recorder for a turn that begins at the head."""
+        return Checkpoints(self.log, self.workspace, self.config.undo_budget_bytes)
 
     def guard(self, call_id: str) -> Guard:
         return Guard(
@@ -195,6 +201,7 @@ class Session:
             self.catch_up()
             self._keys = known_keys(self.config)
             await recover(self)
+            await self.toolbox.bash.settle()
             while self.choices.notices:
                 self.emit(Notice(text=self.choices.notices.pop(0)))
             yield

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 class Toolbox:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.bash = Bash(session.workspace, session.permissions.secrets)
+        self.bash = Bash(session.permissions.boundary, session.id)
         self.servers = McpServers(session.workspace, session.log.database, session.permissions.secrets)
         self.lent_servers: dict[str, McpSettings] = {}  # the front end's, beside those of the settings
         tools: list[AnyTool] = [

@@ -31,7 +31,7 @@ async def run_turn(
     if isinstance(provider, Provider):
         require_fit(session, message)
     session.record(message)
-    checkpoints = borrowed or Checkpoints(session.log, session.workspace, session.emit)
+    checkpoints = borrowed or session.new_checkpoints()
     calls, delegated = CallRunner(session, checkpoints), None
     replies: list[AssistantMessage] = []
     try:

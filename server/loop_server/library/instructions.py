@@ -50,7 +50,9 @@ class Instructions:
     def _read(self, paths: Iterable[Path]) -> Facts:
         facts: Facts = {}
         for path in paths:
-            if (text := read_unasked(path, self._secrets, INSTRUCTION_BYTES)) and text not in facts.values():
+            if (
+                text := read_unasked(path, self._workspace, self._secrets, INSTRUCTION_BYTES)
+            ) and text not in facts.values():
                 facts[_PREFIX + self._workspace.show(path)] = text
         return facts
 
@@ -58,7 +60,9 @@ class Instructions:
         facts, room = {}, INTRODUCTION_BYTES
         for name in INTRODUCTION_FILES:
             for path in (self._workspace.folder / name, self._workspace.root / name):
-                if text := cut(_BADGES.sub("", read_unasked(path, self._secrets, INSTRUCTION_BYTES) or ""), room):
+                if text := cut(
+                    _BADGES.sub("", read_unasked(path, self._workspace, self._secrets, INSTRUCTION_BYTES) or ""), room
+                ):
                     facts[self._workspace.show(path)] = text
                     room = max(room - len(text.encode()), 0)
                     break

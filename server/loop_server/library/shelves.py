@@ -101,8 +101,8 @@ class Library:
     def _parse(self, name: str, path: Path, size: int) -> Document:
         if size > MAX_FILE_BYTES:
             raise ValueError(f"it is over {MAX_FILE_BYTES:,} bytes")
-        if (text := read_unasked(path, self._secrets, 3 * MAX_FILE_BYTES)) is None:
-            raise ValueError("it is unreadable, binary or a secret")
+        if (text := read_unasked(path, self._workspace, self._secrets, 3 * MAX_FILE_BYTES)) is None:
+            raise ValueError("it is unreadable, binary, a secret or a link out of the workspace")
         return Document.parse(re.sub(r"[^\w:-]", "-", encodable(name)), path, text)
 
 

@@ -7,11 +7,12 @@ import re
 from pathlib import Path
 
 from loop_server.safety.secrets import Secrets
+from loop_server.workspace import Workspace
 
 
-def read_unasked(path: Path, secrets: Secrets, limit: int) -> str | None:
-    """Its text, with a mark if it was cut at `limit` bytes. None if it is absent, unreadable, binary or secret."""
-    if not os.path.isfile(path) or is_secret(path, secrets):
+def read_unasked(path: Path, workspace: Workspace, secrets: Secrets, limit: int) -> str | None:
+    """Its text, with a mark if it was cut at `limit` bytes. None if it is absent, unreadable, binary or withheld."""
+    if not os.path.isfile(path) or is_withheld(path, workspace, secrets):
         return None
     try:
         with path.open("rb") as file:
@@ -22,9 +23,13 @@ def read_unasked(path: Path, secrets: Secrets, limit: int) -> str | None:
     return None if text.count("\0") > len(text) // 100 else cut(re.sub(r"\r\n?", "\n", text.replace("\0", "")), limit)
 
 
-def is_secret(path: Path, secrets: Secrets) -> bool:
-    """In every mode, since a repository can make its README a link to anything."""
-    return secrets.covers(path) or secrets.covers(os.path.realpath(path))
+def is_withheld(path: Path, workspace: Workspace, secrets: Secrets) -> bool:
+    """Whether it is a secret, or a link that leads out of the workspace. That holds in every mode."""
+    target = Path(os.path.realpath(path))
+    is_users_own = path.is_relative_to(workspace.home)
+    if path.is_relative_to(workspace.root) and not is_users_own and not target.is_relative_to(workspace.root):
+        return True
+    return secrets.covers(path) or secrets.covers(target)
 
 
 def cut(text: str, limit: int) -> str:

@@ -23,6 +23,8 @@ class Options(Wire):
     datasource: str | None = None
     max_steps: PositiveInt | None = None
     max_cost: NonNegativeFloat | None = None  # dollars, from now on in this process
+    allow: list[str] | None = None  # rules, as in the settings, for as long as this process has the session
+    add_dirs: list[str] | None = None  # folders to treat as part of the workspace, for as long
 
 
 class OpenParams(Options):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from loop_server.errors import RefusedError
 from loop_server.protocol.modes import Mode
 from loop_server.protocol.questions import Answer, Approval
-from loop_server.safety.secrets import Secrets
+from loop_server.safety.boundary import Boundary
 from loop_server.store.projects import Project
 from loop_server.workspace import loop_home
 
@@ -25,13 +25,14 @@ class Permissions:
     def __init__(
         self,
         mode: Mode,
-        secrets: Secrets,
+        boundary: Boundary,
         project: Project,
         configured_rules: Collection[str],
         ask: Callable[[Approval], Awaitable[Answer | None]],
     ) -> None:
         self.mode = mode
-        self.secrets = secrets
+        self.boundary = boundary
+        self.secrets = boundary.secrets
         self.shares_data = True
         self.named_hosts: set[str] = set()
         self._project = project

@@ -1,55 +1,67 @@
 """What counts as a secret. Every route to the model asks here: tools, search, SQL and the sandbox."""
 
+import json
 import os
 import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from loop_server.safety.credentials import MAX_FILE_BYTES, PRIVATE_KEY, credentials_in
+
 LOGINS_IN_HOME = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".terraform.d/credentials.tfrc.json"),
     *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml"),
     *(".my.cnf", ".mylogin.cnf", ".dbt/profiles.yml", ".databrickscfg", ".snowflake", ".duckdb/stored_secrets"),
     *(".vault-token", ".password-store", ".kaggle", ".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
-    *(
-        ".claude/.credentials.json",
-        ".claude.json",
-        ".codex/auth.json",
-        ".gemini/oauth_creds.json",
-        ".pi/agent/auth.json",
-    ),
-    *(".bash_history", ".zsh_history", ".psql_history", ".mozilla", "Library/Keychains", "Library/Jupyter/runtime"),
+    *(".netrc", ".pgpass", ".git-credentials", ".gradle/gradle.properties", ".yarnrc.yml", ".streamlit/secrets.toml"),
 )
-LOGINS_IN_CONFIG = ("gh", "glab-cli", "gcloud", "github-copilot", "git/credentials", "rclone", "op", "google-chrome")
-LOGINS_IN_DATA = ("jupyter/runtime", "keyrings", "python_keyring", "uv/credentials", "opencode/auth.json")
+LOGINS_IN_CONFIG = ("gh", "glab-cli", "gcloud", "github-copilot", "git/credentials", "rclone", "op", "pip/pip.conf")
+LOGINS_IN_DATA = ("python_keyring", "uv/credentials", "opencode/auth.json")
+# No command needs these in order to log in somewhere, so not even the `secrets` grant shows them.
+PERSONAL_IN_HOME = (
+    *(".bash_history", ".zsh_history", ".psql_history", ".mozilla", ".config/google-chrome", ".local/share/keyrings"),
+    *(".local/share/jupyter/runtime", "Library/Keychains", "Library/Jupyter/runtime"),
+    *(".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
+    ".pi/agent/auth.json",
+)
 LOGIN_VARIABLES = (
-    *("JUPYTER_RUNTIME_DIR", "GH_CONFIG_DIR", "GNUPGHOME", "KUBECONFIG", "NETRC", "PGPASSFILE"),
+    *("GH_CONFIG_DIR", "GNUPGHOME", "KUBECONFIG", "NETRC", "PGPASSFILE"),
     *("AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS"),
 )
-SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets")
+SYSTEM_SECRETS = (
+    *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private", "/run/secrets"),
+    *("/etc/ssh/ssh_host_rsa_key", "/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_ed25519_key"),
+)
 # The store holds whatever the user has ever let a session read, and settings can hold a database password.
 LOOP_SECRETS = (
     "store.sqlite",
     "store.sqlite-wal",
     "store.sqlite-shm",
     "store.sqlite-journal",
+    "history.sqlite",
+    "history.sqlite-wal",
+    "history.sqlite-journal",
     "snapshots",
     "config.toml",
     "keys.json",
     "overwritten",
 )
 
+_EXAMPLE_NAME = re.compile(r"(.*[._-])?(example|sample|template|dist)([._-].*)?", re.IGNORECASE)
 _SECRET_NAME = re.compile(
-    r"\.env(?!.*[._-](example|sample|template|dist)$)([._-].*)?|(?!(example|sample|template)\.).+\.env|\.envrc"
-    r"|[._]netrc|\.pgpass|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk)",
+    r"\.env([._-].*)?|.+\.env|\.envrc|\.dev\.vars|[._]netrc|\.(pgpass|git-credentials|pypirc|dockercfg|htpasswd|s3cfg)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk|tfvars(\.json)?|tfstate(\.backup)?)"
+    r"|\.?secrets?(\.(toml|ya?ml|json|ini|properties))?|master\.key|kubeconfig",
     re.IGNORECASE,
 )
-# Files with these names are often public (certificates, Keynote decks), so their content decides.
-_POSSIBLE_KEY_NAME = re.compile(
-    r".+\.(pem|key|p8|asc)|id_[^.]+|.*[_-](key|rsa|ed25519)|.*(service.?account|credentials|key).*\.json", re.IGNORECASE
+# Files with these names are often public (certificates, Keynote decks, plain settings), so their content decides.
+_POSSIBLE_SECRET_NAME = re.compile(
+    r".+\.(pem|key|p8|asc)|id_[^.]+|.*[_-](key|rsa|ed25519)|\.\w+rc(\.ya?ml)?|\.?(credentials|token)"
+    r"|(.*(secret|credential|password|service.?account|key|local).*|auth|token|profiles|database|pip|uv|gradle)"
+    r"\.(json|ya?ml|toml|ini|cfg|conf|cnf|properties|txt)",
+    re.IGNORECASE,
 )
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
-_KEY_SEARCH_BYTES = 64 * 1024
 _PROCESS_MEMORY = re.compile(r"/proc/(\d+(/task/\d+)?/(environ|mem|cmdline)|kcore)")
 _CREDENTIAL_VARIABLE = re.compile(
     r"(^|_)(KEY|APIKEY|TOKEN|PASS|PAT|AUTH|DSN|COOKIE|CREDENTIALS?)(_|$)|SECRET|PASSW(OR)?D|PASSPHRASE|._PWD$|TOKEN$",
@@ -65,18 +77,29 @@ class Secrets:
         self.key_variables = set(key_variables)
 
     @cached_property
-    def locations(self) -> tuple[str, ...]:
-        """Resolved files and folders that are secret wherever the workspace is. Most will not exist."""
-        home = os.path.expanduser("~")
+    def logins(self) -> tuple[str, ...]:
+        """The files and folders where tools keep the user's logins. Most will not exist."""
+        home = os.path.realpath(os.path.expanduser("~"))
         folders = {
             home: LOGINS_IN_HOME,
             os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config": LOGINS_IN_CONFIG,
             os.environ.get("XDG_DATA_HOME") or f"{home}/.local/share": LOGINS_IN_DATA,
-            str(self._loop_home): LOOP_SECRETS,
         }
         paths = [os.path.join(folder, name) for folder, names in folders.items() for name in names]
-        paths += [os.environ[name] for name in LOGIN_VARIABLES if os.environ.get(name)]
-        return tuple(os.path.realpath(path) if os.path.lexists(path) else path for path in (*paths, *SYSTEM_SECRETS))
+        return (*paths, *(os.path.abspath(os.environ[name]) for name in LOGIN_VARIABLES if os.environ.get(name)))
+
+    @cached_property
+    def never_shown(self) -> tuple[str, ...]:
+        """The resolved files and folders that no grant short of `unsandboxed` shows to a command."""
+        paths = [os.path.expanduser(f"~/{name}") for name in PERSONAL_IN_HOME]
+        paths += [os.path.join(self._loop_home, name) for name in LOOP_SECRETS]
+        paths += filter(None, [os.environ.get("JUPYTER_RUNTIME_DIR")])
+        return tuple(map(_resolved, (*paths, *SYSTEM_SECRETS)))
+
+    @cached_property
+    def locations(self) -> tuple[str, ...]:
+        """The resolved files and folders that are secret wherever the workspace is."""
+        return (*map(_resolved, self.logins), *self.never_shown)
 
     @cached_property
     def _prefixes(self) -> tuple[str, ...]:
@@ -94,30 +117,48 @@ class Secrets:
         return {
             name: value
             for name, value in environ.items()
-            if name not in self.key_variables and (with_credentials or not _holds_credential(name, value))
+            if name not in self.key_variables and (with_credentials or not holds_credential(name, value))
         }
 
 
 def may_be_secret(name: str) -> bool:
     """Whether `is_secret_file` could hold for a file of this name. It does not touch the disk."""
-    return bool(_SECRET_NAME.fullmatch(name) or _POSSIBLE_KEY_NAME.fullmatch(name))
+    return bool(_SECRET_NAME.fullmatch(name) or _POSSIBLE_SECRET_NAME.fullmatch(name))
+
+
+def is_example(name: str) -> bool:
+    """Whether a file of this name shows how to fill in a secret one, as `.env.example` does."""
+    return bool(_EXAMPLE_NAME.fullmatch(name))
 
 
 def is_secret_file(path: str) -> bool:
     """Whether the file is secret by its own name or content, wherever it lies."""
     name = os.path.basename(path)
+    if not may_be_secret(name) or is_example(name):
+        return False
     if _SECRET_NAME.fullmatch(name):
         return not os.path.isdir(path)  # `.env` is also a common name for a virtual environment
-    if not _POSSIBLE_KEY_NAME.fullmatch(name) or not os.path.isfile(path):
-        return False
+    text = start_of(path)
+    return bool(PRIVATE_KEY.search(text) or credentials_in(text))
+
+
+def start_of(path: str) -> str:
+    """Return as much of a regular file as is searched for credentials. Anything else reads as empty."""
+    if not os.path.isfile(path):
+        return ""
     try:
         with open(path, "rb") as file:
-            return bool(_PRIVATE_KEY.search(file.read(_KEY_SEARCH_BYTES)))
+            content = file.read(MAX_FILE_BYTES)
     except OSError:
-        return False
+        return ""
+    return content.decode(json.detect_encoding(content), "replace")
 
 
-def _holds_credential(name: str, value: str) -> bool:
+def _resolved(path: str) -> str:
+    return os.path.realpath(path) if os.path.lexists(path) else path
+
+
+def holds_credential(name: str, value: str) -> bool:
     # git refuses to start if GIT_CONFIG_COUNT promises a GIT_CONFIG_KEY_n that is missing.
     if name.startswith("GIT_CONFIG_KEY_"):
         return False

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from loop_server.safety.guard import Grant
-from loop_server.safety.secrets import Secrets
+from loop_server.safety.boundary import Boundary
 from loop_server.tools.base import Arguments, Tool, ToolContext, ToolOutput
-from loop_server.workspace import Workspace
 
 if TYPE_CHECKING:
-    from loop_server.tools.shell.session import Job, Shell
+    from loop_server.tools.shell.job import Job
+    from loop_server.tools.shell.session import Shell
 
 MAX_SECONDS = 3600
 
@@ -23,31 +23,32 @@ class BashArguments(Arguments):
     command: str
     timeout: float = Field(120, gt=0, le=MAX_SECONDS, description="Seconds (default 120)")
     background: bool = Field(False, description="For servers and watchers; no timeout")
-    grants: list[Grant] = Field(
+    grants: list[str] = Field(
         default_factory=list,
-        description="Asks the user. network: installs, servers; git: commits; secrets: .env, keys",
+        description="Asks the user. git (commit, checkout), secrets (.env, logins), read PATH, write PATH,"
+        " network (other than HTTP), unsandboxed",
     )
 
 
 class Bash(Tool[BashArguments]):
     name = "bash"
     description = (
-        "Run a command in a new shell, without stdin. Its sandbox has only a localhost of its own, hides secrets,"
-        " and writes only to /tmp and the workspace (not .git)."
+        "Run a command in a new shell, without stdin. Its sandbox hides secrets and the user's other files, and writes"
+        " only to the workspace (not .git) and a private /tmp and home. Installs need no grant: each new host asks."
     )
     arguments = BashArguments
     subject = "command"
     only_reads = False
 
-    def __init__(self, workspace: Workspace, secrets: Secrets) -> None:
-        self._workspace = workspace
-        self._secrets = secrets
+    def __init__(self, boundary: Boundary, session_id: str) -> None:
+        self._boundary = boundary
+        self._session_id = session_id
 
     @cached_property
     def shell(self) -> Shell:
         from loop_server.tools.shell.session import Shell
 
-        return Shell(self._workspace, self._secrets)
+        return Shell(self._boundary, self._session_id)
 
     @property
     def jobs(self) -> dict[int, Job]:
@@ -67,6 +68,14 @@ class Bash(Tool[BashArguments]):
         return replace(
             output, text=f"{output.text}\n{unsaved_note(context.host.buffers(), context.workspace)}".rstrip()
         )
+
+    async def settle(self) -> None:
+        """Put in the store all that commands have changed so far."""
+        if "shell" in vars(self):
+            await self.shell.settle()
+
+    async def stop_jobs_of(self, turns: Collection[int]) -> list[Job]:
+        return await self.shell.stop_jobs_of(turns) if "shell" in vars(self) else []
 
     async def close(self) -> None:
         if "shell" in vars(self):

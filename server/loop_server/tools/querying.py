@@ -64,6 +64,8 @@ class DataTool(Tool[ArgumentsT]):
         except UsageError as error:
             raise ShapeError(encodable(str(error))) from None
         if source.path:
+            if self.datasources.is_users(source):
+                guard.boundary.note_paths([os.path.realpath(source.path)])
             await guard.readable(str(source.path), for_shape=True)
         return source
 
@@ -84,7 +86,7 @@ class DataTool(Tool[ArgumentsT]):
         return await self.work(run, guard)
 
     async def work(self, work: Callable[[Job], T], guard: Guard, seconds: float | None = None) -> T:
-        job = Job(guard.hides)
+        job = Job(guard.hides, guard.opens)
         try:
             return await job.run(lambda: work(job), seconds or self._timeout)
         except TimeoutError:

@@ -13,7 +13,7 @@ from loop_server.tools import images
 from loop_server.tools.base import Arguments, Tool, ToolContext, ToolOutput
 from loop_server.tools.fetch import WebPage, fetch, is_url
 from loop_server.tools.files.document import MAX_BYTES, Document, digest, new_hash
-from loop_server.tools.files.lookup import file_size, missing_file, true_name
+from loop_server.tools.files.lookup import file_size, missing_file
 from loop_server.tools.files.notebook import Notebook, NotNotebookError, is_notebook
 from loop_server.tools.files.paging import PAGE_LINES, Page
 from loop_server.tools.files.parameters import Encoding, FileName, Text
@@ -48,7 +48,7 @@ class Read(Tool[ReadArguments]):
         if is_url(arguments.path):
             return await self._read_url(arguments, context)
         workspace = context.workspace
-        name = true_name(arguments.path, workspace)
+        name = context.guard.true_name(arguments.path)
         path = await context.guard.readable(name, for_shape=is_notebook(os.path.realpath(workspace.locate(name))))
         has_outputs = not context.guard.withholds(path)
         if arguments.cell and not is_notebook(path.name):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from loop_server.library.text import cut, is_secret
+from loop_server.library.text import cut, is_withheld
 from loop_server.protocol.editor import EditorContext, Tab
 from loop_server.protocol.entries import Facts
 from loop_server.workspace import Workspace
@@ -46,8 +46,8 @@ def editor_facts(session: Session, context: EditorContext) -> Facts:
         place = f"Lines {start}-{end} of the active tab" if start else "In the active tab"
         # A tab that shows a secret file's old revision, say, has another scheme and the same name.
         named = path or (active and Path("/", (active.uri.partition("?")[0] or active.title).replace("\0", "")))
-        is_withheld = named and is_secret(named, session.permissions.secrets)
-        text = "[Withheld: a secret file.]" if is_withheld else _clipped(selection.text)
+        is_secret = named and is_withheld(named, session.workspace, session.permissions.secrets)
+        text = "[Withheld: a secret file, or a link out of the workspace.]" if is_secret else _clipped(selection.text)
         is_data = named and session.guard("").withholds(named)
         facts["selection"] = f"{place}:\n" + ("[Withheld: share_data is off.]" if is_data else text)
     return facts

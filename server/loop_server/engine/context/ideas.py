@@ -9,7 +9,7 @@ from textwrap import dedent
 from typing import TYPE_CHECKING
 
 from loop_server.library.instructions import INSTRUCTION_FILES
-from loop_server.library.text import cut, is_secret, read_unasked
+from loop_server.library.text import cut, is_withheld, read_unasked
 from loop_server.protocol.entries import Facts
 from loop_server.protocol.views import Idea, ProposalView
 
@@ -91,6 +91,6 @@ def _title(text: str) -> str:
 def _text(session: Session, path: Path, limit: int) -> str:
     secrets = session.permissions.secrets
     buffer = session.host.buffers().get(Path(os.path.realpath(path)))
-    if buffer is None or is_secret(path, secrets):
-        return read_unasked(path, secrets, limit) or ""
+    if buffer is None or is_withheld(path, session.workspace, secrets):
+        return read_unasked(path, session.workspace, secrets, limit) or ""
     return cut(buffer, limit)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from loop_server.engine.context.attachments import Attached
-from loop_server.library.text import is_secret
+from loop_server.errors import RefusedError
+from loop_server.library.text import is_withheld
 from loop_server.protocol.entries import Attachment
 from loop_server.tools.base import ToolContext
 from loop_server.tools.read import Read
@@ -37,7 +38,10 @@ async def attach_mentions(text: str, context: ToolContext) -> Mentioned:
         path = Path(os.path.realpath(context.workspace.locate(name)))
         mentioned.paths.append(path)
         if path.is_dir():
-            await _attach_folder(path, context, mentioned)
+            try:
+                await _attach_folder(await context.guard.readable(name, for_shape=True), context, mentioned)
+            except RefusedError as refusal:
+                mentioned.problems.append(f"@{name} was not attached. {refusal}")
         else:
             lines = {"offset": min(first, last), "limit": abs(last - first) + 1} if first else {}
             output = await Read().call({"path": name, **lines}, context)
@@ -75,7 +79,7 @@ async def _attach_folder(folder: Path, context: ToolContext, mentioned: Mentione
         if (
             os.path.isfile(path)
             and path.stat().st_size <= room
-            and not is_secret(path, context.guard.permissions.secrets)
+            and not is_withheld(path, context.workspace, context.guard.permissions.secrets)
         ):
             output = await Read().call({"path": str(path)}, context)
             if output.status == "done" and not output.images:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,12 @@ def check_prompt(prompt: Prompt) -> None:
 
 async def build_message(session: Session, prompt: Prompt, expansion: str = "") -> UserMessage:
     conversation = session.conversation
+    session.choices.note_paths([*prompt.files, *_active_file(session, prompt)], "" if prompt.literal else prompt.text)
+    boundary = session.permissions.boundary
+    if prompt.files or prompt.attachments or prompt.context or "@" in prompt.text:
+        await asyncio.to_thread(boundary.look)
+    else:  # only the instructions are read, and a prompt should not wait for a walk of the whole project
+        boundary.look(is_deep=False)
     attached = await attach(session, prompt.files, prompt.images)
     message = UserMessage(
         text=encodable(prompt.text),
@@ -50,6 +57,7 @@ async def build_message(session: Session, prompt: Prompt, expansion: str = "") -
     facts = stable | session.instructions.again(conversation.facts) | await changing_facts(session, prompt.context)
     if "@" in (expansion or prompt.text) and not prompt.literal:
         facts |= await _attach_mentions(session, message)
+    stable, facts = boundary.withholding.from_data([stable, facts])  # so that they compare equal to those stored
     if conversation.briefing is None:
         message.briefing = stable
     told = conversation.facts | (message.briefing or {})
@@ -61,6 +69,15 @@ async def build_message(session: Session, prompt: Prompt, expansion: str = "") -
     return message
 
 
+def _active_file(session: Session, prompt: Prompt) -> list[str]:
+    if prompt.context is None:
+        return []
+    from loop_server.engine.context.editor import tab_path
+
+    path = tab_path(prompt.context.active_tab, session.workspace)
+    return [str(path)] if path else []
+
+
 async def changing_facts(session: Session, context: EditorContext | None) -> Facts:
     guard = session.guard("")
     facts = {"date": time.strftime("%Y-%m-%d"), "mode": MODE_FACTS[guard.permissions.mode]}
@@ -68,6 +85,8 @@ async def changing_facts(session: Session, context: EditorContext | None) -> Fac
     if not can_ask and guard.permissions.mode != "full":
         allowed = ", ".join(sorted(rule[:80] for rule in session.permissions.rules())[:20]) or "nothing else"
         facts["approvals"] = f"nobody can be asked; already allowed: {allowed}"
+    if others := guard.boundary.roots[1:] + guard.boundary.listed_for_reading:
+        facts["other folders open to you"] = ", ".join(others)
     facts |= session.host.facts(shares_data=guard.permissions.shares_data)
     for tool in session.toolbox.offered().values():
         facts |= await tool.facts(guard)

@@ -1,6 +1,7 @@
 """The command line's definition."""
 
 import argparse
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -65,6 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
     datasource.add_argument("--json", action="store_true", help="print the list as JSON")
     trust = command("trust", "let this project's own settings, MCP servers and agents' models take effect")
     trust.add_argument("--revoke", action="store_true", help="ignore it again")
+    command("storage", "show what loop keeps on disk").add_argument("--json", action="store_true", help="print JSON")
     command("doctor", "check the settings, the model, the store and the sandbox")
     man = command("man", "show the manual")
     man.add_argument("--install", action="store_true", help="write it to your manpath")
@@ -96,6 +98,16 @@ def _add_session_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--mode", choices=MODES, help="what loop may do unasked")
     group.add_argument("--thinking", choices=THINKING_LEVELS, help="how hard the model thinks")
     group.add_argument("--datasource", metavar="NAME|URL|PATH", help="the database or files that SQL runs on")
+    group.add_argument("--allow", action="append", metavar="RULE", help="allow this unasked, such as `grant git`")
+    group.add_argument(
+        "--add-dir", dest="add_dirs", action="append", type=_folder, metavar="DIR", help="work in this folder too"
+    )
+
+
+def _folder(text: str) -> str:
+    if not os.path.isdir(folder := os.path.abspath(os.path.expanduser(text))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a folder")
+    return folder
 
 
 def _positive(text: str) -> int:

@@ -22,6 +22,7 @@ HANDLERS = {
     "loops": "loop_server.frontends.cli.loops:loops",
     "datasource": "loop_server.frontends.cli.datasource:datasource",
     "trust": "loop_server.frontends.cli.trust:trust",
+    "storage": "loop_server.frontends.cli.storage:show_storage",
     "doctor": "loop_server.frontends.cli.doctor:doctor",
     "man": "loop_server.frontends.cli.manual:manual",
     "completion": "loop_server.frontends.cli.completion:completion",

@@ -29,6 +29,7 @@ FILES = {
     "~/.loop/config.toml": "your settings",
     "~/.loop/AGENTS.md": "your instructions for every project",
     "~/.loop/store.sqlite": "sessions, loops and the cost ledger",
+    "~/.loop/history.sqlite": "what files held before the agent changed them, for /undo",
     ".loop/config.toml": "a project's settings, once `loop trust` has been run there",
 }
 

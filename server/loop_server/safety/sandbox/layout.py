@@ -1,13 +1,20 @@
 """What a confined command may touch, in terms that every backend can enforce."""
 
+import hashlib
 import os
-from contextlib import AbstractContextManager
+import stat
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
-Access = Literal["none", "read", "write"]
+from loop_server.errors import LoopError
+from loop_server.workspace import Workspace, is_within
+
 LEFTOVERS_NOTE = "[Processes that the command left running were stopped. To keep one, use `background`, without `&`.]"
+
+
+class NoSandboxError(LoopError):
+    """A backend does not work on this machine."""
 
 
 @dataclass(frozen=True)
@@ -17,53 +24,62 @@ class Launch:
     argv: list[str]
     folder: Path
     environment: dict[str, str]
-    descriptors: tuple[int, ...] = ()  # that it inherits
-    is_supervised: bool = False  # the process outlives all that it starts, and they die with loop
-    hidden: tuple[str, ...] = ()  # secrets that it cannot read
+
+
+class Running(Protocol):
+    """A command and everything that it starts. Nothing outlives it."""
+
+    @property
+    def is_running(self) -> bool: ...
+
+    @property
+    def exit_code(self) -> int:
+        """Negative for a signal. Only for a command that has ended."""
+
+    async def wait(self, seconds: float | None) -> bool:
+        """Return whether it has ended within that time."""
+
+    async def stop(self) -> None: ...
 
 
 @dataclass
 class Layout:
-    """Paths are resolved, and need not exist. Whatever is not named can be read and not written."""
+    """A command sees the system's folders and what is named here. The deepest path decides."""
 
-    tmp: Path  # the private temporary folder
-    state: Path  # for the backend's own files, out of the command's reach
-    network: bool = False
-    access: dict[str, Access] = field(default_factory=dict)  # the deepest path decides
-    hidden: list[str] = field(default_factory=list)  # whatever `access` says
-    # Paths that may not be created, with harmless content for a backend that needs them to exist (None: a folder).
-    reserved: dict[str, bytes | None] = field(default_factory=dict)
-    # What a backend that can swap files shows in their place.
-    stand_ins: dict[str, bytes] = field(default_factory=dict)
+    workspace: Workspace
+    home: str  # the user's real one
+    roots: list[str] = field(default_factory=list)
+    writable: bool = False  # whether the roots are
+    readable: list[str] = field(default_factory=list)
+    # What a command finds in place of each secret: the text of a file, or None for an empty folder.
+    hidden: dict[str, bytes | None] = field(default_factory=dict)
+    guarded: list[str] = field(default_factory=list)  # kept read-only where no supervisor decides on each write
+    guards_names: bool = True  # whether, there, a path with a guarded name may not be created either
+    has_network: bool = False  # the machine's own
+    host_sockets: list[str] = field(default_factory=list)  # that lie in folders which the command sees
+    agent_socket: str | None = None  # the one socket of the host that it may use
 
-    def ordered_access(self) -> list[tuple[str, Access]]:
-        """Each folder before what it holds."""
-        return sorted(self.access.items())
+    @property
+    def can_mount_home(self) -> bool:
+        """The private home takes the real one's place, unless the command is to see the real one."""
+        return self.home != "/" and not self.shows(self.home)
 
-    def access_to(self, path: str) -> Access | None:
-        """What the deepest rule at or above a path says, if there is one."""
-        while path not in self.access and path != (parent := os.path.dirname(path)):
-            path = parent
-        return self.access.get(path)
+    def shows(self, path: str) -> bool:
+        """Whether a root or a readable path holds this one. A hidden path inside those still counts."""
+        return any(is_within(path, place) for place in (*self.roots, *self.readable))
 
-    def protect(self, path: str) -> None:
-        """Make a path, or a link's target, read-only. This never reveals anything."""
-        path = os.path.realpath(path)
-        if self.access_to(path) == "write":
-            self.access[path] = "read"
+    def is_in_root(self, path: str) -> bool:
+        return any(is_within(path, root) for root in self.roots)
 
-    def reserve(self, path: str, content: bytes | None = None) -> None:
-        """Protect a path, and keep it from being created."""
-        if os.path.realpath(path) == path and self.access_to(path) == "write":
-            self.reserved[path] = content
-        self.protect(path)
-
-
-class Backend(Protocol):
-    name: str
-
-    def confine(self, launch: Launch, layout: Layout) -> AbstractContextManager[Launch]: ...
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+    def stand_in_file(self, path: str) -> Path:
+        """Return a file that holds what a command reads in place of a hidden one."""
+        content = self.hidden[path] or b""
+        is_changeable = os.path.basename(path) == "config"  # git's, which the supervisor keeps up to date
+        mode = 0o700 if os.stat(path).st_mode & stat.S_IXUSR else 0o600
+        name = hashlib.sha256(os.fsencode(path) if is_changeable else content).hexdigest()[:32]
+        file = self.workspace.scratch / "stand-ins" / f"{name}-{mode:o}"
+        if not file.exists() or file.read_bytes() != content:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch(mode)
+            file.write_bytes(content)
+        return file

@@ -1,95 +1,127 @@
-"""Turns a mode and its grants into a layout."""
+"""Turns a session's boundary and a command's grants into a layout."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from loop_server.safety.boundary import GUARDED_NAMES, Boundary
+from loop_server.safety.credentials import without_credentials
 from loop_server.safety.guard import Confinement
-from loop_server.safety.sandbox.layout import Layout, is_within
-from loop_server.safety.sandbox.repositories import conceal_from_git, open_for_commits, trusted_repositories
-from loop_server.safety.sandbox.survey import Findings
-from loop_server.safety.secrets import Secrets
-from loop_server.store.git import read_plain_file
-from loop_server.workspace import Workspace
+from loop_server.safety.sandbox.layout import Layout
+from loop_server.safety.secrets import start_of
+from loop_server.safety.survey import Findings
+from loop_server.safety.toolchains import is_system
+from loop_server.store.git import Repository, read_plain_file, repository_around
+from loop_server.store.versions import content_hash
+from loop_server.workspace import is_within
 
-RESERVED_NAMES = (".git", ".loop", ".vscode")  # obeyed with no question asked, so not even to be created
-HIDDEN_NOTICE = b"# Hidden by loop's sandbox. Reading this file needs the `secrets` grant."
-MAX_STAND_IN_BYTES = 1_000_000
-_NPM_REGISTRY = re.compile(r"^\s*((?:@[\w.-]+:)?registry\s*=\s*[^@?\s]+)\s*$", re.MULTILINE)
+HIDDEN_NOTICE = b"# Hidden by loop's sandbox. Reading this file needs the `secrets` grant.\n"
+_NEVER_SHOWN = re.compile(r"/(proc|dev(?!/shm/))(/|$)")
+SETTINGS_WITH_TOKENS = (".npmrc", ".yarnrc.yml", "pip.conf", "uv.toml", "gradle.properties")
+NAMED_BY_GIT = ("core.hookspath", "core.attributesfile", "commit.template", "http.sslcainfo")
 
 
-def plan_layout(
-    workspace: Workspace, secrets: Secrets, findings: Findings, confinement: Confinement, environment: Mapping[str, str]
-) -> Layout:
-    root = str(workspace.root)
-    layout = Layout(workspace.scratch / "tmp", workspace.sandbox_state, network="network" in confinement.grants)
-    repositories = trusted_repositories(root, findings.guarded)
-    for path in (*_needed_folders(workspace, environment), *(repository.common for repository in repositories)):
-        if not is_within(path, root) and not is_within(path, str(workspace.home)):
-            layout.access[path] = "read"
-    layout.access[root] = "write" if confinement.writable else "read"
-    _close_loop_home(layout, workspace)
+def plan_layout(boundary: Boundary, confinement: Confinement) -> Layout:
+    """Look at the folders as they are now. It blocks."""
+    workspace, grants = boundary.workspace, confinement.grants
+    own_repository = Repository.at(str(workspace.root))
+    roots = [*boundary.roots, *confinement.paths("write")]
+    folders = [*confinement.paths("read"), *_python_path(boundary)]
+    findings = boundary.look(path for path in (*confinement.paths("write"), *folders) if os.path.isdir(path))
+    if own_repository and not is_within(own_repository.common, str(workspace.root)):
+        roots.append(own_repository.common)  # of a linked worktree
 
-    for name in RESERVED_NAMES:  # first: what the survey found may be another command's placeholder
-        layout.reserve(os.path.join(root, name))
-    for path in (*findings.guarded, *findings.closed):  # read-only, a closed folder cannot be opened with chmod
-        layout.protect(path)
-    for repository in repositories:
-        layout.protect(repository.private)
-        layout.protect(repository.common)
-    if "git" in confinement.grants:
-        open_for_commits(layout, repositories)
+    readable = [*boundary.toolchains, *boundary.listed_for_reading, *folders]
+    readable += filter(os.path.isfile, boundary.named_paths)
+    readable += [os.path.realpath(workspace.home / "agent"), str(workspace.scratch / "output")]
+    readable += [os.path.realpath(sys.executable), os.path.realpath("/etc/resolv.conf")]
+    for setting in boundary.git_settings.of(own_repository):
+        if setting.scope == "global" and setting.name in NAMED_BY_GIT and setting.value.startswith(("/", "~")):
+            readable.append(os.path.expanduser(setting.value))
+    if "secrets" in grants:
+        readable += boundary.secrets.logins
+    (workspace.scratch / "output").mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    locations = [path for path in secrets.locations if os.path.exists(path)]
-    if "secrets" in confinement.grants:
-        layout.hidden = [path for path in locations if is_within(path, str(workspace.home))]
-    else:
-        layout.hidden = sorted({*locations, *filter(os.path.isfile, map(os.path.realpath, findings.secrets))})
-    layout.hidden = [path for path in layout.hidden if layout.access_to(path) != "none"]
-    _pin_parents(layout, [*locations, str(workspace.home)])
-    layout.stand_ins = {path: _stand_in(path, root) for path in layout.hidden if os.path.isfile(path)}
-    conceal_from_git(layout, repositories)
+    layout = Layout(workspace, boundary.home, writable=confinement.writable, has_network="network" in grants)
+    layout.roots = _usable(roots)
+    layout.readable = _usable(readable)
+    layout.host_sockets = findings.sockets
+    if "secrets" in grants and os.path.exists(agent := os.environ.get("SSH_AUTH_SOCK", "")):
+        layout.agent_socket = agent
+    _hide(layout, boundary, findings, confinement)
+    layout.guards_names = "git" not in grants
+    layout.guarded = [*boundary.obeyed, *_guarded(boundary, findings, has_git_grant="git" in grants)]
     return layout
 
 
-def _needed_folders(workspace: Workspace, environment: Mapping[str, str]) -> Iterator[str]:
-    """Where the user's programs and settings are. Named so that they stay visible even under /tmp."""
-    searched = environment.get("PATH", "").split(os.pathsep)
-    pythons = [os.path.join(folder, "python") for folder in (*searched, f"{workspace.folder}/.venv/bin")]
-    searched += [os.path.dirname(os.path.realpath(python)) for python in pythons if os.path.islink(python)]
-    searched += [*environment.get("PYTHONPATH", "").split(os.pathsep), environment.get("HOME", "")]
-    for folder in filter(os.path.isabs, searched):
-        prefix, name = os.path.split(folder.rstrip(os.sep))
-        needed = os.path.realpath(prefix if name == "bin" and prefix != "/tmp" else folder)
-        if needed not in ("/", "/tmp"):
-            yield needed
+def _usable(paths: list[str]) -> list[str]:
+    return [path for path in dict.fromkeys(paths) if os.path.exists(path) and not _NEVER_SHOWN.match(path)]
 
 
-def _close_loop_home(layout: Layout, workspace: Workspace) -> None:
-    """Of loop's own files, a command sees the user's skills and this workspace's scratch space."""
-    home = str(workspace.home)
-    layout.access[home] = "none"
-    if is_within(str(workspace.root), home):
-        layout.access[str(workspace.root)] = "read"
-    layout.access[str(workspace.home / "agent")] = layout.access[str(workspace.scratch)] = "read"
-    for folder in (layout.tmp, workspace.scratch / "cache"):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        layout.access[str(folder)] = "write"
+def _python_path(boundary: Boundary) -> list[str]:
+    """The folders on PYTHONPATH may be other projects, so they are searched for secrets, unlike toolchains."""
+    folders = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    outside = (os.path.realpath(folder) for folder in folders if not boundary.root_of(folder))
+    return [folder for folder in outside if not is_within(boundary.home, folder) and not is_system(folder)]
 
 
-def _pin_parents(layout: Layout, paths: list[str]) -> None:
-    """These are known by where they lie. A folder with a rule of its own cannot be renamed."""
-    for folder in {str(parent) for path in paths for parent in Path(path).parents}:
-        if layout.access_to(folder) == "write":
-            layout.access[folder] = "write"
+def _hide(layout: Layout, boundary: Boundary, findings: Findings, confinement: Confinement) -> None:
+    loop_home = str(boundary.workspace.home)
+    paths = [*boundary.secrets.never_shown, *findings.closed]
+    if loop_home not in layout.roots:
+        paths.append(loop_home)
+    if layout.shows(boundary.home):
+        entries = (os.path.join(boundary.home, name) for name in os.listdir(boundary.home))
+        personal = (path for path in entries if boundary.is_personal(path) and not os.path.islink(path))
+        paths += (path for path in personal if path not in layout.readable and not boundary.is_open(path))
+    if "secrets" not in confinement.grants:
+        paths += (*boundary.secrets.locations, *_untracked_secrets(boundary, findings))
+        paths = [path for path in paths if path not in confinement.paths("read") or is_within(path, loop_home)]
+        for repository in boundary.repositories:
+            settings = os.path.join(repository.common, "config")
+            text = os.fsdecode(read_plain_file(settings))
+            if (harmless := without_credentials(text)) != text and layout.shows(settings):
+                layout.hidden[settings] = os.fsencode(harmless)
+    for path in paths:
+        if (layout.shows(path) or is_system(path)) and os.path.exists(path):
+            layout.hidden[path] = None if os.path.isdir(path) else _stand_in(path)
 
 
-def _stand_in(path: str, root: str) -> bytes:
+def _untracked_secrets(boundary: Boundary, findings: Findings) -> list[str]:
+    """A file that git tracks keeps its real bytes, since tests need it and history has it anyway.
+
+    A file that was once hidden stays so until git holds its real bytes. Otherwise a command could uncover it, by
+    staging its stand-in or by making its folder look like one that is never searched.
+    """
+    record = boundary.workspace.scratch / "hidden"
+    once_hidden = set(os.fsdecode(record.read_bytes()).split("\0")) if record.exists() else set()
+    in_index: dict[str, dict[str, str]] = {}
+    hidden = []
+    for path in filter(os.path.isfile, {*map(os.path.realpath, findings.secrets), *once_hidden}):
+        folder = os.path.dirname(path)
+        if folder not in in_index:
+            repository = repository_around(path, boundary.root_of(path) or path)
+            in_index[folder] = boundary.tracked.of(repository) if repository else {}
+        staged = in_index[folder].get(path)
+        if staged is None or (path in once_hidden and staged != content_hash(read_plain_file(path))):
+            hidden.append(path)
+    if set(hidden) != once_hidden - {""}:
+        record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        record.write_bytes(os.fsencode("\0".join(hidden)))
+    return hidden
+
+
+def _stand_in(path: str) -> bytes:
     """Programs that load a secret file when it is there must still start, so it reads as a file with no settings."""
-    if is_within(path, root):
-        size = min(os.path.getsize(path), MAX_STAND_IN_BYTES)  # git takes another size for a change
-        return HIDDEN_NOTICE[:size].ljust(size, b"\n")
-    if os.path.basename(path) == ".npmrc":  # without these, private package names would go to the public registry
-        return "\n".join(_NPM_REGISTRY.findall(read_plain_file(path).decode("utf-8-sig", "replace"))).encode()
-    return b"{}" if path.endswith(".json") else b""
+    if os.path.basename(path) in SETTINGS_WITH_TOKENS:  # without its registry, private names would go to a public one
+        return without_credentials(start_of(path)).encode()
+    return b"{}" if path.endswith((".json", ".tfstate")) else HIDDEN_NOTICE
+
+
+def _guarded(boundary: Boundary, findings: Findings, *, has_git_grant: bool) -> Iterator[str]:
+    for repository in boundary.repositories:
+        yield os.path.join(repository.common, "hooks") if has_git_grant else repository.common
+    if not has_git_grant:
+        yield from (path for path in findings.dotted if Path(path).name.lower() in GUARDED_NAMES)

@@ -9,7 +9,8 @@ from io import FileIO
 from itertools import takewhile
 from pathlib import Path
 
-_DRAFT_PREFIX = ".loop-draft-"
+from loop_server.store.placing import DRAFT_PREFIX
+
 _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 # A folder or an owner that is not ours, or a file that is a mount point.
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EINVAL, errno.EROFS, errno.EBUSY, errno.EXDEV)
@@ -23,28 +24,27 @@ def is_read_only(path: Path) -> bool:
 def write_atomically(path: Path, content: bytes) -> None:
     """Follows links and creates folders. Blocks until the content is on disk. On OSError the file is as it was.
 
-    A file that a new one cannot stand in for (it has hard links, say) is overwritten in place. That alone can be
-    caught halfway by the death of the process.
+    A hard link is broken, since its other names may be a package cache's or another project's. A file that a new one
+    cannot stand in for (a mount point, say) is overwritten in place, and that alone can be caught halfway by a crash.
     """
     path = Path(os.path.realpath(path))
     if is_read_only(path):
         raise PermissionError(errno.EACCES, "The file is read-only", str(path))
     if not path.exists():
         _create(path, content)
-    elif (original := path.stat()).st_nlink > 1:
+        return
+    original = path.stat()
+    try:
+        _replace(path, content, original)
+    except OSError as error:
+        if error.errno not in _CANNOT_REPLACE or original.st_nlink > 1:
+            raise
         _overwrite(path, content)
-    else:
-        try:
-            _replace(path, content, original)
-        except OSError as error:
-            if error.errno not in _CANNOT_REPLACE:
-                raise
-            _overwrite(path, content)
 
 
 def discard_drafts(path: Path) -> None:
     """Remove what a process that died while it wrote this file left beside it."""
-    for folder in path.parent.glob(f"{_DRAFT_PREFIX}*"):
+    for folder in path.parent.glob(f"{DRAFT_PREFIX}*"):
         if not folder.is_symlink():
             with suppress(OSError):
                 (folder / path.name).unlink(missing_ok=True)
@@ -90,7 +90,7 @@ def _draft_name(path: Path) -> Iterator[Path]:
     """It ends in the file's own name, so that a draft left behind by a crash is as secret as the file."""
     import tempfile
 
-    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
         yield Path(folder, path.name)
 
 

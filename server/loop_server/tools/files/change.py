@@ -11,12 +11,13 @@ from weakref import WeakValueDictionary
 from loop_server.errors import ToolError
 from loop_server.protocol.questions import Proposed
 from loop_server.protocol.views import DiffView
+from loop_server.safety.withholding import WITHHELD
 from loop_server.tools.base import ToolContext, ToolOutput
 from loop_server.tools.editor import new_errors
 from loop_server.tools.files.atomic import is_read_only, write_atomically
 from loop_server.tools.files.diff import diff_view
 from loop_server.tools.files.document import MAX_BYTES, Document, buffer_bytes, digest
-from loop_server.tools.files.lookup import file_size, missing_file, true_name
+from loop_server.tools.files.lookup import file_size, missing_file
 from loop_server.tools.files.text import printable
 from loop_server.tools.files.unsaved import is_unsaved
 
@@ -38,7 +39,7 @@ async def change_file(
 ) -> ToolOutput:
     """Check that the model knows the file, revise it, get approval, keep the before-image and save."""
     context.guard.refuse_if_read_only()
-    target = _Target(true_name(name, context.workspace), context)
+    target = _Target(context.guard.true_name(name), context)
     async with _locks.setdefault(target.path, asyncio.Lock()):
         before = await target.load()
         if before is None and not may_create:
@@ -74,6 +75,8 @@ def _prepare(
         Document.of_buffer(name, before) if isinstance(before, str) else Document.decoded(name, before or b"", encoding)
     )
     revision = revise(document)
+    if revision.text.count(WITHHELD) > document.text.count(WITHHELD):
+        raise ToolError(f"{WITHHELD} stands for a value that you were not shown. Use edit on the text around it.")
     after = document.bom + revision.text if document.is_open else document.encode(revision.text)
     if len(after) > MAX_BYTES:
         raise _too_large(name)
@@ -119,15 +122,11 @@ class _Target:
         if isinstance(before, str) or isinstance(after, str):
             assert isinstance(before, str)
             assert isinstance(after, str)
-            host = self._context.host
-            was_clean = not is_unsaved(self.path, before)
-            follows = checkpoints.command_that_wrote(self.path) if was_clean else None
-            saved = buffer_bytes(text := await host.edit_buffer(self.path, before, after))
-            change = checkpoints.record_edit(self.path, buffer_bytes(before), saved, in_buffer=True)
-            if was_clean and not is_unsaved(self.path, text):
-                checkpoints.note_on_disk(change, follows)
+            saved = buffer_bytes(await self._context.host.edit_buffer(self.path, before, after))
+            checkpoints.record_edit(self.path, buffer_bytes(before), saved, in_buffer=True)
             return saved
-        change = checkpoints.record_edit(self.path, before, after, in_buffer=False)
+        is_scratch = self._context.guard.is_scratch(self.path)
+        changes = [] if is_scratch else checkpoints.record_edit(self.path, before, after, in_buffer=False)
         writing = asyncio.get_running_loop().run_in_executor(None, write_atomically, self.path, after)
         try:
             await asyncio.shield(writing)
@@ -135,7 +134,7 @@ class _Target:
             await asyncio.wait([writing])  # a write cannot be called back, and the lock must outlast it
             raise
         except OSError as error:
-            checkpoints.withdraw_edit(change)
+            checkpoints.withdraw_edit(changes)
             raise ToolError(f"{self.shown} could not be written: {error.strerror}.") from error
         return after
 

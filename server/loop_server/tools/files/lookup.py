@@ -16,17 +16,6 @@ _KINDS = {
 }
 
 
-def true_name(name: str, workspace: Workspace) -> str:
-    """The name itself, unless it is of a file that a sandboxed command left in its private /tmp."""
-    if not name.startswith("/tmp/") or os.path.lexists(name):
-        return name
-    path = Path(os.path.normpath(name))
-    if not path.is_relative_to("/tmp") or path.is_relative_to(workspace.root):
-        return name
-    private = workspace.scratch / path.relative_to("/")
-    return str(private) if os.path.lexists(private) else name
-
-
 def file_size(path: Path, workspace: Workspace) -> int | None:
     """None if nothing is there. Anything but a regular file is refused, since opening it could block or act."""
     try:

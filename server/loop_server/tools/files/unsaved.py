@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from loop_server.store.versions import read_disk
+from loop_server.store.versions import MAX_TEXT_BYTES
 from loop_server.tools.files.text import BOM, codec_of, with_lf
 from loop_server.workspace import Workspace
 
@@ -12,7 +12,7 @@ NAMES_SHOWN = 10
 
 def is_unsaved(path: Path, text: str) -> bool:
     """Editors hide a BOM, and may change line ends or add a last one."""
-    content = read_disk(path)[1]
+    content = _on_disk(path)
     return content is None or _plain(buffer_text(content)) != _plain(text)
 
 
@@ -24,7 +24,7 @@ def buffer_text(content: bytes) -> str:
 def fits_encoding(path: Path, text: str) -> bool:
     """Where it does not, an editor would save a stand-in for each character that the file's encoding lacks."""
     try:
-        text.encode(_editors_codec(read_disk(path)[1] or b""))
+        text.encode(_editors_codec(_on_disk(path) or b""))
     except UnicodeError:
         return False
     return True
@@ -35,6 +35,13 @@ def unsaved_note(buffers: Mapping[Path, str], workspace: Workspace) -> str:
     paths = [path for path, text in buffers.items() if path.is_relative_to(workspace.root) and is_unsaved(path, text)]
     names = ", ".join(map(workspace.show, paths[:NAMES_SHOWN]))
     return f"[Commands see the disk, which lacks the editor's unsaved changes to: {names}]" if paths else ""
+
+
+def _on_disk(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes() if path.is_file() and path.stat().st_size <= MAX_TEXT_BYTES else None
+    except OSError:
+        return None
 
 
 def _editors_codec(content: bytes) -> str:

@@ -45,7 +45,7 @@ async def _search_folder(folder: Path, pattern: Pattern, arguments: GrepArgument
     scope = Scope(context.workspace, folder, Glob(arguments.glob) if arguments.glob else None, arguments.ignored)
     matcher = Matcher(scope, pattern)
     prefix = os.path.join(folder, "")
-    was_approved = context.guard.hides(folder)  # or else `locate` would have refused
+    was_approved = context.guard.permissions.secrets.covers(folder)  # or else `locate` would have refused
 
     def is_secret(name: str) -> bool:
         return context.guard.withholds(prefix + name) or (not was_approved and context.guard.hides(prefix + name))

@@ -95,7 +95,7 @@ async def locate(name: str, guard: Guard) -> Path:
 
 
 async def locate_folder(name: str, guard: Guard) -> Path:
-    located = guard.workspace.locate(name)
+    located = guard.workspace.locate(guard.true_name(name))
     if not os.path.isdir(located):
         raise ToolError(f"{name!r} is a file. Give a folder as `path`.") if os.path.exists(located) else missing(name)
     return await locate(name, guard)

@@ -30,7 +30,7 @@ class Child(asyncio.SubprocessProtocol):
     def __init__(self, title: str, error: type[LoopError]) -> None:
         self.title = title
         self._error = error
-        self._tree = ProcessTree(is_supervised=False)
+        self._tree = ProcessTree()
         self._lines = asyncio.StreamReader(limit=sys.maxsize)
         self._complaints = b""  # the end of stderr, and of whatever on stdout was not JSON
         self._exited = asyncio.Event()

@@ -33,8 +33,9 @@ def plain(text: str) -> str:
 class Capture:
     """Keeps the start and the end in memory. Longer output also goes to a file in `folder`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, session_id: str) -> None:
         self._folder = folder
+        self._session_id = session_id  # a log is named after its session, and is deleted with it
         self._kept = bytearray()
         self._total = 0
         self._log: BinaryIO | None = None
@@ -91,7 +92,7 @@ class Capture:
         with suppress(FileNotFoundError):  # another process is pruning too
             for old in sorted(self._folder.iterdir(), key=os.path.getmtime, reverse=True)[LOGS_KEPT - 1 :]:
                 old.unlink()
-        return (self._folder / f"{os.urandom(4).hex()}.log").open("wb", buffering=0)
+        return (self._folder / f"{self._session_id}-{os.urandom(3).hex()}.log").open("wb", buffering=0)
 
 
 class LiveOutput:

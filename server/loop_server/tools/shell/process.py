@@ -1,4 +1,4 @@
-"""A running command and everything that it starts. Nothing outlives it."""
+"""A command that is a child of loop, and everything that it starts. Nothing outlives it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 import os
 import subprocess
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 
 from loop_server.safety.sandbox.layout import LEFTOVERS_NOTE, Launch
 from loop_server.tools.shell.tree import ProcessTree
@@ -27,9 +27,9 @@ exec "$@" 3<&-
 class Process(asyncio.SubprocessProtocol):
     """A protocol, because asyncio's own `wait` also waits for pipes, which a stray child can hold for ever."""
 
-    def __init__(self, launch: Launch, listeners: Sequence[Callable[[bytes], None]]) -> None:
+    def __init__(self, listeners: Sequence[Callable[[bytes], None]]) -> None:
         self._listeners = listeners
-        self._tree = ProcessTree(launch.is_supervised)
+        self._tree = ProcessTree()
         self._exited = asyncio.Event()
         self._drained = asyncio.Event()
         self._is_stopping = False
@@ -37,12 +37,9 @@ class Process(asyncio.SubprocessProtocol):
         self._lifetime: asyncio.Task[None]
 
     @classmethod
-    async def start(
-        cls, launch: Launch, listeners: Sequence[Callable[[bytes], None]], cleanup: AsyncExitStack
-    ) -> Process:
-        """Takes over `cleanup`, and runs it once every process has ended."""
-        self = cls(launch, listeners)
-        spawning = asyncio.create_task(self._spawn(launch, cleanup.pop_all()))
+    async def start(cls, launch: Launch, listeners: Sequence[Callable[[bytes], None]]) -> Process:
+        self = cls(listeners)
+        spawning = asyncio.create_task(self._spawn(launch))
         try:
             await asyncio.shield(spawning)
         except asyncio.CancelledError:  # asyncio would kill the first process alone, and then wait for the others
@@ -61,7 +58,7 @@ class Process(asyncio.SubprocessProtocol):
         """Negative for a signal. Only for a process that has ended."""
         return self._transport.get_returncode() or 0
 
-    async def wait(self, seconds: float) -> bool:
+    async def wait(self, seconds: float | None) -> bool:
         """Whether it has ended within that time."""
         await asyncio.wait([self._lifetime], timeout=seconds)
         return not self.is_running
@@ -89,33 +86,29 @@ class Process(asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self._exited.set()
 
-    async def _spawn(self, launch: Launch, cleanup: AsyncExitStack) -> None:
-        needs_lifeline = not launch.is_supervised and os.name == "posix"
-        async with cleanup:
-            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self,
-                *(("/bin/sh", "-c", LIFELINE, "sh", f"{self._tree.mark}=1") if needs_lifeline else ()),
-                *launch.argv,
-                cwd=launch.folder,
-                env=launch.environment,
-                pass_fds=launch.descriptors,
-                stdin=subprocess.PIPE if needs_lifeline else subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            self._tree.begin(self._transport.get_pid())
-            self._lifetime = asyncio.create_task(self._see_out(cleanup.pop_all()))
+    async def _spawn(self, launch: Launch) -> None:
+        needs_lifeline = os.name == "posix"
+        self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: self,
+            *(("/bin/sh", "-c", LIFELINE, "sh", f"{self._tree.mark}=1") if needs_lifeline else ()),
+            *launch.argv,
+            cwd=launch.folder,
+            env=launch.environment,
+            stdin=subprocess.PIPE if needs_lifeline else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        self._tree.begin(self._transport.get_pid())
+        self._lifetime = asyncio.create_task(self._see_out())
 
-    async def _see_out(self, cleanup: AsyncExitStack) -> None:
-        async with cleanup:
-            try:
-                await self._exited.wait()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._drained.wait(), DRAIN_SECONDS)
-            finally:
-                is_over = self._exited.is_set() and self._tree.is_supervised
-                had_leftovers = not is_over and self._tree.kill()
-                self._transport.close()
-            if had_leftovers and not self._is_stopping:
-                self.pipe_data_received(1, f"{LEFTOVERS_NOTE}\n".encode())
+    async def _see_out(self) -> None:
+        try:
+            await self._exited.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._drained.wait(), DRAIN_SECONDS)
+        finally:
+            had_leftovers = self._tree.kill()
+            self._transport.close()
+        if had_leftovers and not self._is_stopping:
+            self.pipe_data_received(1, f"{LEFTOVERS_NOTE}\n".encode())

@@ -10,11 +10,10 @@ import psutil
 class ProcessTree:
     """Create it before the command starts."""
 
-    def __init__(self, is_supervised: bool) -> None:
-        self.is_supervised = is_supervised
+    def __init__(self) -> None:
         # A daemon leaves its parent, group and session, but keeps its environment.
         self.mark = f"LOOP_COMMAND_{os.urandom(6).hex()}"
-        self._older = set() if is_supervised else set(psutil.pids())
+        self._older = set(psutil.pids())
         self._seen: set[psutil.Process] = set()
         self._group = 0
         self._leader: psutil.Process | None = None
@@ -38,24 +37,20 @@ class ProcessTree:
             for process in members:
                 with suppress(psutil.Error):
                     process.kill()
-            if self.is_supervised:  # the kernel does the rest
-                return True
         if os.name == "posix" and self._group:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._group, signal.SIGKILL)
         return bool(killed)
 
     def _members(self) -> list[psutil.Process]:
-        """A supervisor is spared: it exits after the rest, which is how loop knows that they are gone."""
         members = []
         if self._leader and self._leader.is_running():
             with suppress(psutil.Error):
-                members = [*([] if self.is_supervised else [self._leader]), *self._leader.children(recursive=True)]
-        if not self.is_supervised:
-            members += [process for process in self._seen if process.is_running()]
-            for pid in sorted(set(psutil.pids()) - self._older):
-                with suppress(psutil.Error, OSError):
-                    if self.mark in (process := psutil.Process(pid)).environ():
-                        members.append(process)
-            self._seen.update(members)  # one that cleared its environment is lost once its parent dies
+                members = [self._leader, *self._leader.children(recursive=True)]
+        members += [process for process in self._seen if process.is_running()]
+        for pid in sorted(set(psutil.pids()) - self._older):
+            with suppress(psutil.Error, OSError):
+                if self.mark in (process := psutil.Process(pid)).environ():
+                    members.append(process)
+        self._seen.update(members)  # one that cleared its environment is lost once its parent dies
         return list(dict.fromkeys(members))

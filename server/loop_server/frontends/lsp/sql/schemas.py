@@ -15,6 +15,7 @@ from loop_server.errors import LoopError, ToolError, UsageError
 from loop_server.frontends.lsp.sql.script import declared_datasource
 from loop_server.protocol.questions import Answer, Approval
 from loop_server.providers.vendors import key_variables
+from loop_server.safety.boundary import Boundary
 from loop_server.safety.guard import Guard
 from loop_server.safety.permissions import Permissions
 from loop_server.safety.secrets import Secrets
@@ -120,6 +121,7 @@ class Schemas:
         if spec and spec not in configured and "://" in spec:  # opening a file must not reach a host of its choosing
             raise UsageError("Name a configured datasource or a path here. A URL belongs in config.toml.")
         if spec not in self._by_spec:
+            self._context.guard.boundary.note_paths([spec or ""])  # what it finds there goes to the user alone
             self._by_spec[spec] = Schema(spec, self._tool, self._context, self._on_change)
         await (schema := self._by_spec[spec]).refresh()
         return schema
@@ -129,8 +131,9 @@ class Schemas:
         if (stamp := settings_stamp(workspace, self._project)) == self._stamp:
             return
         config = load_config(workspace, self._project)[0]
-        secrets = Secrets(workspace.home, key_variables(config))
-        guard = Guard(workspace, Permissions("read-only", secrets, self._project, config.allow, _nobody), "")
+        boundary = Boundary(workspace, Secrets(workspace.home, key_variables(config)))
+        boundary.settings = config.sandbox
+        guard = Guard(workspace, Permissions("read-only", boundary, self._project, config.allow, _nobody), "")
         self._context = ToolContext(workspace, host, guard, None, {}, lambda _: None)
         self._tool = Sql(Datasources(workspace, config.datasources, self._engine.database, host.variables))
         self._by_spec: dict[str | None, Schema] = {}
