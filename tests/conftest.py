@@ -98,6 +98,14 @@ def bench(workspace, database, user):
 
 
 @pytest.fixture
+async def shell(bench):
+    from support.shell import Terminal
+
+    async with Terminal(bench) as terminal:
+        yield terminal
+
+
+@pytest.fixture
 def api():
     """The wire format of `model`. Parametrise it to try others."""
     return "openai-chat"
@@ -157,6 +165,20 @@ async def open_chat(project, user):
 @pytest.fixture
 async def chat(model, open_chat):
     return open_chat()
+
+
+@pytest.fixture
+def turn(chat, model):
+    """Runs a turn of these steps in `chat`, and returns what the model was told of its calls."""
+
+    async def turn(text, *steps):
+        model.will(*steps, say(f"{text} done"))
+        known = len(chat.of("tool_finished"))
+        outcome = await chat.send(text)
+        assert outcome.stop_reason == "finished", outcome.detail
+        return [event.text for event in chat.of("tool_finished")[known:]]
+
+    return turn
 
 
 @pytest.fixture

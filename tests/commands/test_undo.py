@@ -1,27 +1,14 @@
 """Files follow the tree."""
 
-import asyncio
-import os
-import shutil
 import subprocess
 
 import pytest
 
 from support.driving import is_running, run_loop, start_loop, wait_for
-from support.replies import call, say
+from support.replies import call
+from support.shell import picture
 
 LINES = "".join(f"line {number}\r\n" for number in range(30))
-
-
-def picture(folder):
-    """Every file's content or link, and whether it can be run."""
-    return {
-        str(path.relative_to(folder)): os.readlink(path)
-        if path.is_symlink()
-        else (path.read_bytes(), path.stat().st_mode & 0o100)
-        for path in folder.rglob("*")
-        if path.is_symlink() or path.is_file()
-    }
 
 
 def rewrite(name, content):
@@ -30,15 +17,6 @@ def rewrite(name, content):
 
 def edit(name, old, new):
     return call("read", path=name) + call("edit", path=name, old_string=old, new_string=new)
-
-
-@pytest.fixture
-def turn(chat, model):
-    async def turn(text, *steps):
-        model.will(*steps, say(f"{text} done"))
-        assert (await chat.send(text)).stop_reason == "finished"
-
-    return turn
 
 
 async def test_undo_takes_back_edits_and_the_shells_changes_and_leaves_git_alone(chat, turn, project, model):
@@ -98,9 +76,6 @@ async def test_what_the_user_changes_during_a_turn_is_not_taken_for_the_shells(c
     (project / "both").write_text("old\n")
 
     def user_saves(_):
-        import time
-
-        time.sleep(0.05)
         (project / "theirs").write_text("mine")
         (project / "both").write_text("old\nmine\n")
         return edit("both", "old", "new")
@@ -116,20 +91,16 @@ async def test_what_the_user_changes_during_a_turn_is_not_taken_for_the_shells(c
 async def test_a_file_that_merely_stops_being_ignored_is_not_deleted(chat, turn, project):
     (project / ".gitignore").write_text("data\n")
     (project / "data").write_text("precious")
-    await asyncio.sleep(0.05)
     await turn("one", call("bash", command="rm .gitignore"))
     await chat.send("/undo")
     assert sorted(picture(project)) == [".gitignore", "data"]
 
 
-async def test_what_cannot_be_restored_is_named(chat, turn, project, workspace):
-    for name, text in {".gitignore": "build\n", "build": "x", "a": "old"}.items():
-        (project / name).write_text(text)
-    await turn("one", call("bash", command="rm build a"))
-    shutil.rmtree(workspace.home / "snapshots")
-    text = (await chat.send("/undo")).text
-    assert "Could not restore `a`" in text
-    assert "ignored files (build)" in text
+async def test_what_cannot_be_restored_is_named(chat, turn, project):
+    (project / "a").write_text("old")
+    await turn("one", call("bash", command="rm a"))
+    chat.engine.database.history.execute("DELETE FROM contents")
+    assert "Could not restore `a`" in (await chat.send("/undo")).text
 
 
 async def test_undo_never_writes_through_a_link(chat, turn, project, tmp_path):
@@ -138,7 +109,8 @@ async def test_undo_never_writes_through_a_link(chat, turn, project, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     await turn("one", call("bash", command="rm -r d"))
     (project / "d").symlink_to(outside)
-    assert "now a link" in (await chat.send("/undo force")).text
+    assert "Left `d`" in (await chat.send("/undo")).text
+    await chat.send("/undo force")
     assert not list(outside.iterdir())
 
 
@@ -176,7 +148,7 @@ async def test_a_move_takes_the_conversation_the_files_or_both_and_goes_forward_
     second = picture(project)
     user.will_answer("both")
     await chat.send(f"/tree {chat.id_of('two')}")
-    assert picture(project) == {"a": (b"1", 0)}
+    assert picture(project) == {"a": (b"1", 0o644)}
     await turn("three", rewrite("a", "3"), call("write", path="c", content="c"))
     third = picture(project)
     await chat.send(f"/tree {chat.id_of('two done')} conversation")
@@ -213,15 +185,16 @@ def test_what_a_command_did_before_a_kill_can_be_undone(model, project):
     assert (project / "a").read_text() == "old"
 
 
-@pytest.mark.parametrize("command", ["mv data/raw raw", "rm .gitignore; echo more >> data/raw"])
+@pytest.mark.parametrize(
+    "command", ["mv data/raw raw && sed -i s/p/P/ raw", "mv data d", "rm .gitignore; echo more >> data/raw"]
+)
 async def test_the_only_copy_of_an_ignored_file_is_not_deleted(chat, turn, project, command):
     (project / "data").mkdir()
     (project / ".gitignore").write_text("data/\n")
     (project / "data/raw").write_text("precious")
-    await asyncio.sleep(0.05)
     await turn("one", call("bash", command=command))
     await chat.send("/undo")
-    assert len(list(project.rglob("raw"))) == 1
+    assert [(path.parent.name, path.read_text()) for path in project.rglob("raw")] == [("data", "precious")]
 
 
 async def test_work_that_a_branch_began_with_stays_when_moving_within_it(chat, turn, project):

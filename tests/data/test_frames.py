@@ -96,7 +96,7 @@ async def test_a_cell_of_a_workbook_stays_one_cell(analyst, project, cells):
 
 def test_a_database_with_no_dialect_of_its_own_is_read_and_screened(project):
     server = Server("other", sqlalchemy.create_engine(f"sqlite:///{make_database(project / 'shop.db')}"))
-    job = Job(lambda _: False)
+    job = Job(lambda _: False, lambda _: True)
     assert server.query("SELECT sum(total) FROM orders", job).rows == [["35"]]
     assert [table.name for table in server.tables(job)] == ["customers", "orders"]
     for write in ("WITH q AS (SELECT 0) DELETE FROM orders", "SELECT 1 DELETE FROM orders"):

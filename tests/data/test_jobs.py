@@ -6,7 +6,7 @@ import asyncio, threading
 from loop_server.data.embedded import embedded
 from loop_server.data.jobs import Job
 
-job, started = Job(lambda path: False), threading.Event()
+job, started = Job(lambda path: False, lambda path: True), threading.Event()
 
 def work():
     try:

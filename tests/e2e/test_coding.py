@@ -19,7 +19,7 @@ def fix_the_failing_test(program, model, project):
     (project / "money.py").write_text("def total(prices):\n    return max(prices)\n")
     (project / "test_money.py").write_text(
         "import os\nfrom money import total\n\n\ndef test_total():\n    assert total([1, 2]) == 3\n\n\n"
-        "def test_sandboxed():\n    assert not os.access(os.path.expanduser('~'), os.W_OK)\n"
+        "def test_sandboxed():\n    assert not os.path.exists(os.path.expanduser('~/.loop/config.toml'))\n"
     )
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     model.will(

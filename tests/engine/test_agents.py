@@ -43,7 +43,7 @@ async def test_without_a_sandbox_the_plan_agent_has_no_shell_even_in_full_mode(m
     async def none(*_):
         return None
 
-    monkeypatch.setattr(sandbox.Sandbox, "open", none)
+    monkeypatch.setattr(sandbox.Sandbox, "probe", none)
     model.will(call("bash", command="true"), say("ok"))
     await open_chat(mode="full", agent="plan").send("go")
     assert "no shell without a sandbox" in model.last.results[0]

@@ -166,14 +166,6 @@ def test_doctor_reports_on_each_part(model, project):
     assert all(part in done.stdout for part in ("Settings", "Store", "box/m", "Sandbox"))
 
 
-def test_doctor_names_the_git_directory_of_the_snapshots(model, project):
-    (project / "a").write_text("before")
-    model.will(call("bash", command="true"), say("ok"))
-    run_loop(project, "run", "--mode", "full", "go")
-    folder = run_loop(project, "doctor").stdout.partition("Snapshots ")[2].splitlines()[0]
-    assert run_loop(project, "--git-dir", folder, "show", "HEAD:a", program="git").stdout == "before"
-
-
 def test_a_prompt_in_place_of_a_command_is_shown_the_way(project):
     done = run_loop(project, "fix the test")
     assert (done.returncode, done.stderr) == (2, "loop: To send a prompt, write `loop run PROMPT`.\n")

@@ -2,7 +2,7 @@
 
 import json
 import os
-import socket
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -14,15 +14,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support.hosts import require
-from support.shell import Terminal, git, write_files
+from support.shell import picture, python, write_files
 
 TEST_FILE = "def test_it(tmp_path):\n    (tmp_path / 'a').write_text('a')\n"
-
-
-@pytest.fixture
-async def shell(bench):
-    async with Terminal(bench) as terminal:
-        yield terminal
 
 
 @pytest.fixture
@@ -79,11 +73,11 @@ async def test_uv_run_pytest_needs_no_prompt(shell, project, user):
 
 
 @pytest.mark.usefixtures("uv_project")
-async def test_installing_takes_one_grant_and_fills_a_private_cache(shell, user, home):
-    assert 'grants ["network"]' in (await shell.run("uv add runner")).text
-    assert "+ runner==1.0" in (await shell.granted("uv add runner", "network")).text
-    assert "1 passed" in (await shell.run("rm -r .venv && uv run pytest -q")).text
-    assert len(user.questions) == 1
+async def test_installing_asks_once_for_the_host_and_fills_a_private_cache(shell, user, home, index):
+    user.will_answer("always")
+    assert "+ runner==1.0" in (await shell.run("uv add runner")).text
+    assert "1 passed" in (await shell.run("rm -r .venv && uv run --refresh pytest -q")).text
+    assert [question.rules for question in user.questions] == [[f"connect localhost:{index.rpartition(':')[2]}"]]
     assert not (home / ".cache").exists()
 
 
@@ -99,26 +93,33 @@ async def test_npm_test_needs_no_prompt(shell, project, provide, user, nowhere, 
     assert user.questions == []
 
 
-async def test_starting_a_server_and_calling_it_take_one_grant(shell, project, user):
-    write_files(project, {"page": "served"})
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    call = f"python -c \"import urllib.request as r; print(r.urlopen('http://127.0.0.1:{port}/page').read())\""
-    started = await shell.granted(f"python -m http.server -b 127.0.0.1 {port}", "network", background=True)
-    while "Serving HTTP" not in started.text:
-        started = await shell.job(1, wait=0.1)
-    assert (await shell.run(call)).text == "b'served'"
-    assert (await shell.run(call, grants=["network"])).text == "b'served'"
-    assert len(user.questions) == 1
-    assert "GET /page" in (await shell.job(1, stop=True)).text
-    assert (await shell.run(call, grants=["network"])).status == "refused"
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+async def test_multiprocessing_needs_no_prompt(shell, user, method):
+    code = f"import multiprocessing as m; c = m.get_context({method!r})\n"
+    code += "print(c.Pool(1).map(abs, [-1]), c.Manager().list())"
+    assert ((await shell.run(python(code))).text, user.questions) == ("[1] []", [])
 
 
-async def test_what_a_command_deleted_or_changed_is_in_the_snapshot(shell, bench, project):
-    write_files(project, {"gone/a.txt": "precious", "b.txt": "before"})
-    await shell.run("rm -r gone")
-    await shell.run("echo after >b.txt")
-    [(tree,)] = bench.database.execute("SELECT tree FROM snapshots")
-    shadow = bench.workspace.home / "snapshots" / bench.workspace.key
-    assert git(shadow, "show", f"{tree}:gone/a.txt", f"{tree}:b.txt") == "preciousbefore"
-    assert os.listdir(project) == ["b.txt"]
+@pytest.mark.parametrize("path", ["s", "/tmp/s"])
+async def test_a_later_command_can_call_a_unix_socket(shell, path):
+    serving = f"import socket; s = socket.create_server({path!r}, family=1); print('up'); s.accept()[0].send(b'hello')"
+    await shell.run(python(serving), background=True)
+    calling = f"import socket; s = socket.socket(1); s.connect({path!r}); print(s.recv(9))"
+    assert (await shell.run(python(calling))).text == "b'hello'"
+
+
+async def test_files_behave_as_they_do_outside(shell, project, tmp_path):
+    script = r"""
+        umask 002; mkdir -p d/e; echo 1 > d/f; (umask 077; echo 2 > g); ln g h; ln -s d l; echo 3 >> l/f; mkfifo p
+        cat p & echo piped > p; wait; touch -d 2001-02-03 g; date -r g +%F; cp -a d d2; install -m 750 g d2/x
+        mv d2 d/e; mv g /tmp/g.$$; mv /tmp/g.$$ g2; ln -s missing dangling; echo 4 > dangling; chmod g+s d; mkdir d/s
+        rmdir d; mkdir d; rm d; rmdir g2; mv d d/e; echo x > d; echo x > no/f; touch g2/; set -C; echo x > g2; set +C
+        flock g2 echo locked; sed -i s/1/one/ d/f; truncate -s 1 missing; tar cf - d | tar xf - -C d/s; rm p
+        python -c "import tempfile as t, os; f = t.TemporaryFile(dir='.'); f.write(b'x'); os.fchmod(f.fileno(), 0o600)"
+        test -w d/f && echo writable
+    """
+    (tmp_path / "outside").mkdir()
+    arguments = {"cwd": tmp_path / "outside", "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    outside = subprocess.run([shutil.which("bash"), "-c", script], **arguments)
+    assert (await shell.run(script)).text == outside.stdout.strip()
+    assert picture(project) == picture(tmp_path / "outside")

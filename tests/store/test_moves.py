@@ -87,7 +87,7 @@ async def test_everything_follows_and_the_work_goes_on(model, open_chat, project
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     (project / "sales.csv").write_text("amount\n41\n")
     trust_settings(project)
-    chat = open_chat(mode="full", datasource=str(project / "sales.csv"))
+    chat = open_chat(datasource=str(project / "sales.csv"))
     model.will(call("write", path="a.txt", content="one\n") + call("bash", command="echo two > b.txt"), say("Done."))
     for text in ("write", "/loop 24h check", "/datasource define revenue = the sum"):
         assert (await chat.send(text)).stop_reason == "finished"

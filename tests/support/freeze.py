@@ -114,7 +114,7 @@ def freeze():
     seen = shown(lambda *arguments: run_loop(PROJECT, *arguments), Path.read_text, sessions)
     (PLACE / "shown.json").write_text(json.dumps(seen))
     with tarfile.open(FROZEN / f"format-{len(MIGRATIONS)}.tar.xz", "x:xz") as archive:
-        for path in (HOME / "store.sqlite", HOME / "snapshots", PROJECT, PLACE / "shown.json"):
+        for path in (HOME / "store.sqlite", HOME / "history.sqlite", PROJECT, PLACE / "shown.json"):
             archive.add(path, path.relative_to(PLACE))
 
 

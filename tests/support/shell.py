@@ -1,6 +1,9 @@
 """Helpers for tests that run commands."""
 
+import os
+import shlex
 import subprocess
+import sys
 import time
 
 import psutil
@@ -29,6 +32,28 @@ def make_repository(folder, files):
     git(folder, "commit", "-qm", "First")
 
 
+def python(code):
+    """A command that runs this Python."""
+    return f"{sys.executable} -c {shlex.quote(code)}"
+
+
+def install_program(folder, name, script, monkeypatch):
+    write_files(folder, {name: f"#!/bin/sh\n{script}\n"})
+    (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+def picture(folder):
+    """Every file's content and permissions, every link's target and every folder's permissions."""
+
+    def describe(path):
+        if path.is_symlink():
+            return os.readlink(path)
+        return path.read_bytes() if path.is_file() else None, path.stat().st_mode & 0o7777
+
+    return {str(path.relative_to(folder)): describe(path) for path in folder.rglob("*")}
+
+
 def processes_in(folder):
     """The live processes whose working folder this is."""
     return [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(folder)]
@@ -49,6 +74,11 @@ class Terminal:
         self._bench = bench
         self._bash = Bash(bench.permissions.boundary, bench.log.session_id)
         self._job = BashJob(self._bash)
+        self.permissions = bench.permissions
+
+    @property
+    def jobs(self):
+        return self._bash.jobs
 
     async def run(self, command, **arguments):
         return await self._bench.call(self._bash, command=command, **arguments)

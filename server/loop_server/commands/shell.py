@@ -24,9 +24,10 @@ async def run_shell(session: Session, command: str) -> Outcome:
     def report(text: str) -> None:
         nonlocal tail
         tail = (tail + text)[-CANCELLED_TAIL_CHARACTERS:]
-        session.emit(ToolProgress(call_id="shell", text=text))
+        session.emit(ToolProgress(call_id="shell", text=session.permissions.boundary.withholding.from_text(text)))
 
     async with session.exclusive():
+        await asyncio.to_thread(session.permissions.boundary.look)
         context = session.tool_context("shell", report=report)
         unconfined = Permissions("full", session.permissions.boundary, session.project, (), session.ask)
         context = replace(context, guard=replace(context.guard, permissions=unconfined))

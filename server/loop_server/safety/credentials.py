@@ -9,9 +9,9 @@ MAX_FILE_BYTES = 256 * 1024
 SHORTEST = 8  # anything shorter is likely to stand in ordinary text too
 
 PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)(?:-----END|\Z)", re.DOTALL)
-_SETTING = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]{1,80})["']?[ \t]*[:=][ \t]*"""
-    r"""(?:(?i:bearer|basic|authorization:\ \w+)\ )?(?:"(?P<a>[^"\n]*)"|'(?P<b>[^'\n]*)'|(?P<c>[^\s"'{\[]\S*))"""
+_SETTING = re.compile(  # the value is only looked at, since it may hold another setting, as in .npmrc
+    r"""(?<![\w.-])(?P<name>[\w.-]{1,80})["']?[ \t]*[:=][ \t]*(?:(?i:bearer|basic|authorization: \w+) )?"""
+    r"""(?="(?P<a>[^"\n]{0,4096})"|'(?P<b>[^'\n]{0,4096})'|(?P<c>[^\s"'{\[]\S{0,4096}))"""
 )
 _CREDENTIAL_NAME = re.compile(
     r"(secret|token|passw(or)?d|passphrase|[_.-]pass|pwd|key|key_base|key.data|auth|credentials?|dsn|webhook(_url)?"

@@ -63,9 +63,13 @@ class Guard:
         is_personal = self.workspace.is_broad and self.boundary.is_personal(str(path))
         return (is_personal and not self.boundary.is_open(str(path))) or self.permissions.secrets.covers(path)
 
+    def is_within_reach(self, path: str | Path) -> bool:
+        """Whether a resolved path lies where tools read with no question and no rule. Any thread may ask."""
+        return self.permissions.mode == "full" or self.boundary.is_open(str(path))
+
     def opens(self, path: str | Path) -> bool:
-        """Whether a resolved path lies where tools read without a question."""
-        if self.permissions.mode == "full" or self.boundary.is_open(str(path)):
+        """Whether a resolved path may be read without a question, unless it is a secret."""
+        if self.is_within_reach(path):
             return True
         if Path(path).parent == self.workspace.home / "attachments":  # only whoever was sent one knows its name
             return True
@@ -98,7 +102,7 @@ class Guard:
             if self.permissions.mode != "full":
                 await self.ask("Read a secret file", self.workspace.show(path), [f"read {path}"])
             self.boundary.withholding.release(str(path))
-        elif not self.opens(path) and os.path.lexists(path):
+        elif not self.opens(path) and (path.is_file() or path.is_dir()):
             await self.ask("Read outside the workspace", self.workspace.show(path), [f"read {path}"])
         return path
 

@@ -86,7 +86,7 @@ class DataTool(Tool[ArgumentsT]):
         return await self.work(run, guard)
 
     async def work(self, work: Callable[[Job], T], guard: Guard, seconds: float | None = None) -> T:
-        job = Job(guard.hides, guard.opens)
+        job = Job(guard.hides, guard.is_within_reach)
         try:
             return await job.run(lambda: work(job), seconds or self._timeout)
         except TimeoutError:

@@ -109,7 +109,9 @@ async def test_a_server_gets_only_the_credentials_that_are_named(configure, open
     monkeypatch.setenv("PATH", f"{project}/bin:{os.environ['PATH']}")
     configure(STDIO + "env = {KEY = 'is ${SHOP_TOKEN}', PORT = 80, ROOT = '${workspaceFolder}'}")
     seen = json.loads((await use(open_chat(mode="full"), model, "surroundings")).text)
-    assert [value for value in seen["env"].values() if "dummy" in value] == ["is dummy-SHOP_TOKEN"]
+    assert [value for value in seen["env"].values() if "dummy" in value or "withheld" in value] == [
+        "is [secret withheld]"
+    ]
     assert (seen["env"]["PORT"], seen["env"].pop("ROOT")) == ("80", str(project))
     assert str(project) not in json.dumps(seen)
 

@@ -68,6 +68,7 @@ async def test_names_start_at_the_sessions_folder(write, bench, project, find):
     write({"src/a.py": "", "b.py": "", "../other/c.py": ""})
     bench.workspace = replace(bench.workspace, folder=project / "src")
     assert await find("*", path=str(project)) == ["../b.py", "a.py"]
+    bench.user.will_answer("once")
     assert await find("*", path=str(project.parent / "other")) == [f"{project.parent}/other/c.py"]
 
 

@@ -156,7 +156,8 @@ async def test_open_documents_stand_in_for_the_disk(write, user, project, grep):
 
 
 @pytest.mark.parametrize("arguments", [{}, {"files_only": True}, {"glob": ".env"}, {"path": ".."}, {"ignored": True}])
-async def test_a_result_is_the_same_whether_or_not_a_secret_matches(arguments, write, project, user, grep):
+async def test_a_result_is_the_same_whether_or_not_a_secret_matches(arguments, write, project, bench, user, grep):
+    bench.permissions.configured_rules.add(f"read {project.parent}")
     key = "-----BEGIN PRIVATE KEY-----\nhunter2\n"
     write({".env": "hunter2", "tls.pem": key, "../home/.aws/config": "hunter2", "a": "plain\n" * 150})
     (project / "notes.txt").symlink_to(".env")

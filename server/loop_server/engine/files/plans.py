@@ -157,7 +157,9 @@ class Planner:
         elif plan.is_doubtful and target.path.name == "index":
             plan.is_doubtful = not self._is_index_as_left(plan, target)
         elif plan.is_doubtful and (target.path.name in INCIDENTAL_IN_GIT or is_folder(plan.disk.now)):
-            plan.disk.wanted, plan.is_doubtful = plan.disk.now, False
+            plan.is_doubtful = False
+            if plan.disk.now != target.shifts[0].start:
+                plan.disk.wanted = plan.disk.now
         return plan
 
     def _is_index_as_left(self, plan: Plan, target: Target) -> bool:

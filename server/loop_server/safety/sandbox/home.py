@@ -31,6 +31,14 @@ STATE_VARIABLES = (
     *("CARGO_HOME", "GOPATH", "GOMODCACHE", "GOCACHE", "DENO_DIR", "GRADLE_USER_HOME", "CCACHE_DIR"),
     "DBUS_SESSION_BUS_ADDRESS",
 )
+# Without these, tools try things that the sandbox refuses or asks about, and that the task does not need.
+QUIET = {
+    "UV_LINK_MODE": "copy",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "npm_config_update_notifier": "false",
+    **dict.fromkeys(("NO_UPDATE_NOTIFIER", "GH_NO_UPDATE_NOTIFIER", "PIP_DISABLE_PIP_VERSION_CHECK"), "1"),
+    **dict.fromkeys(("DO_NOT_TRACK", "NEXT_TELEMETRY_DISABLED", "CHECKPOINT_DISABLE"), "1"),
+}
 PNPM_STORE = ".pnpm-store"
 
 
@@ -60,8 +68,7 @@ def home_variables(layout: Layout, environment: Mapping[str, str], *, is_mounted
     variables = {name: value for name, value in environment.items() if name not in STATE_VARIABLES}
     variables["HOME"] = layout.home if is_mounted else str(layout.workspace.private_home)
     variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), tmp)
-    variables["UV_LINK_MODE"] = "copy"  # a hard link cannot leave the private home, and uv warns of it
-    variables["GIT_OPTIONAL_LOCKS"] = "0"
+    variables |= QUIET
     store = pnpm_store(layout, environment) if is_mounted else str(layout.workspace.private_home / PNPM_STORE)
     return variables | dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), store)
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Literal
 
 from loop_server.protocol.views import DiffView
 from loop_server.safety.git_settings import risky_changes
@@ -23,6 +24,7 @@ from loop_server.workspace import is_within
 GIT_SETTINGS_FILES = ("config", "config.worktree")
 SHOWN_CHARACTERS = 20_000
 
+Kind = Literal["content", "mode", "link", "removal"]  # of a change
 IsGit = Callable[[], bool]  # whether the process that is making the change is git itself
 
 
@@ -69,7 +71,7 @@ class WriteRules:
         is_shared = is_system(program) or any(is_within(program, place) for place in self._boundary.toolchains)
         return is_shared and self.root_of(program) is None
 
-    def allow(self, path: str, is_git: IsGit, *, is_removal: bool = False, is_link: bool = False) -> bool:
+    def allow(self, path: str, is_git: IsGit, kind: Kind = "content") -> bool:
         """Raise OSError unless the change may go ahead. Return whether the journal is following the path."""
         self.refuse_if_hidden(path)
         root = self.root_of(path)
@@ -77,14 +79,14 @@ class WriteRules:
         if self.rebuilt.covers(path, root):
             return False
         if git_folder := self._git_folder_of(path):
-            self._allow_in_git(path, git_folder, is_git, is_removal=is_removal, is_link=is_link)
+            self._allow_in_git(path, git_folder, is_git, kind)
         elif guarded := self._boundary.guarded_part(path, root):
             self._allow_guarded(path, guarded, is_git)
-        if not is_removal and self._would_make_folder_rebuilt(path):
+        if kind != "removal" and self._would_make_folder_rebuilt(path):
             self.allow_loss(os.path.dirname(path), "its files would count as a tool's own, which are not kept")
         return self.record(path)
 
-    def allow_carried(self, source: str, target: str, is_git: IsGit, *, is_link: bool) -> None:
+    def allow_carried(self, source: str, target: str, is_git: IsGit, kind: Kind) -> None:
         """Like `allow`, for a path that moves with its folder. A guarded file may move where it is guarded as much."""
         is_moved_whole = all(map(self.is_recorded, (source, target))) and self._guard_of(source) == self._guard_of(
             target
@@ -94,8 +96,8 @@ class WriteRules:
             self.record(source)
             self.record(target)
         else:
-            self.allow(source, is_git, is_removal=True)
-            self.allow(target, is_git, is_link=is_link)
+            self.allow(source, is_git, "removal")
+            self.allow(target, is_git, kind)
 
     def record(self, path: str) -> bool:
         assert self.journal
@@ -177,12 +179,13 @@ class WriteRules:
                     self.journal.after_change(path)
                     self.questions.note(f"[{name} was put back as it was.]")
 
-    def _allow_in_git(self, path: str, git_folder: str, is_git: IsGit, *, is_removal: bool, is_link: bool) -> None:
+    def _allow_in_git(self, path: str, git_folder: str, is_git: IsGit, kind: Kind) -> None:
         is_being_made = path == git_folder and not os.path.lexists(path) and is_git()
         if not is_being_made:
             self._require_git_grant(path, git_folder)
-        if is_removal:
+        if kind == "removal" or (kind == "mode" and self._is_git_settings(path)):
             return
+        is_link = kind == "link"
         parts = path[len(git_folder) :].split(os.sep)[1:]
         is_ref = bool({"refs", "logs"} & set(parts[:1] + parts[2:3])) and not is_link
         is_pointer = not parts or parts[-1] == "commondir"
@@ -205,7 +208,7 @@ class WriteRules:
         """A checkout must not stop halfway, so git may write such a file, and is checked when the command ends."""
         assert self.journal
         repository = repository_around(path, self.root_of(path) or path)
-        may_check_out = repository and (self._has_git_grant or self._is_new(repository.common))
+        may_check_out = self._has_git_grant or (repository and self._is_new(repository.common))
         if may_check_out and not self._is_background and is_git() and self.record(path):
             self._written_by_git.setdefault(path, self.journal.version_before(path) or ABSENT)
             return

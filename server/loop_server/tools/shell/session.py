@@ -166,7 +166,7 @@ class Shell:
             return
         if self._workspace.is_broad:
             job.journal = None
-            context.checkpoints.record_gap(f"{self._workspace.root} is too wide to copy, so this cannot be undone.")
+            context.checkpoints.record_gap("The home folder is too large to copy, so this cannot be undone.")
             return
         roots = [*self._boundary.roots, *job.confinement.paths("write")]
         job.scan = Scan(job.journal, roots, Rebuilt(self._boundary.tracked))

@@ -20,7 +20,7 @@ from loop_server.safety.sandbox.linux.caller import Caller, Place
 from loop_server.safety.sandbox.linux.kernel import AT_EMPTY_PATH, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW
 from loop_server.safety.sandbox.linux.open_files import OpenFiles
 from loop_server.safety.sandbox.linux.seccomp import number_of
-from loop_server.safety.sandbox.writes import IsGit, WriteRules
+from loop_server.safety.sandbox.writes import IsGit, Kind, WriteRules
 from loop_server.store.git import is_git_object
 from loop_server.store.placing import DRAFT_PREFIX
 from loop_server.store.versions import ABSENT
@@ -68,7 +68,7 @@ class FileCalls:
     def open(self, caller: Caller, start: int, address: int, flags: int, mode: int) -> None:
         is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL
         place = self._locate(caller, start, address, follow=not (is_exclusive or flags & os.O_NOFOLLOW))
-        if flags & os.O_PATH:
+        if flags & os.O_PATH or (flags & os.O_CREAT and place.ends_in_slash):
             raise NotOursError
         if not flags & _WRITING_FLAGS:
             return self._open_to_read(caller, place, flags)
@@ -77,7 +77,7 @@ class FileCalls:
         with self._target(caller, place, is_change=True) as target:
             if is_exclusive or not flags & os.O_CREAT:
                 target.require(to_exist=not is_exclusive)
-            if target.has_type(stat.S_IFDIR) or place.ends_in_slash:
+            if target.has_type(stat.S_IFDIR):
                 raise OSError(errno.EISDIR, target.path)
             if target.status and not target.has_type(stat.S_IFREG):
                 raise NotOursError
@@ -116,7 +116,7 @@ class FileCalls:
     def symlink(self, caller: Caller, content: int, start: int, address: int) -> int:
         with self._target(caller, self._locate(caller, start, address, follow=False), is_change=True) as target:
             target.require(to_exist=False)
-            with self._changing(caller, target, is_link=True):
+            with self._changing(caller, target, "link"):
                 os.symlink(caller.text(content), target.name, dir_fd=target.folder)
         return 0
 
@@ -126,7 +126,7 @@ class FileCalls:
             self._refuse_if_workspace(target)
             if target.has_type(stat.S_IFDIR) != bool(flags & AT_REMOVEDIR):
                 raise OSError(errno.ENOTDIR if flags & AT_REMOVEDIR else errno.EISDIR, target.path)
-            with self._changing(caller, target, is_removal=True):
+            with self._changing(caller, target, "removal"):
                 (os.rmdir if flags & AT_REMOVEDIR else os.unlink)(target.name, dir_fd=target.folder)
                 self._moved(target.path, None)
         return 0
@@ -136,7 +136,7 @@ class FileCalls:
         with self._pair(caller, first, self._locate(caller, new_start, new, follow=False)) as (source, target):
             target.require(to_exist=False)
             self._rules.refuse_if_hidden(source.path)
-            with self._changing(caller, target, is_link=not source.has_type(stat.S_IFREG)):
+            with self._changing(caller, target, "content" if source.has_type(stat.S_IFREG) else "link"):
                 os.link(
                     source.name, target.name, src_dir_fd=source.folder, dst_dir_fd=target.folder, follow_symlinks=False
                 )
@@ -176,7 +176,7 @@ class FileCalls:
     def chmod(self, caller: Caller, start: int, address: int | None, mode: int) -> int:
         with self._attribute_target(caller, start, address, 0) as target:
             if target.status and stat.S_IMODE(target.status.st_mode) != stat.S_IMODE(mode):
-                with self._changing(caller, target), _pinned(_unshared(target)) as file:
+                with self._changing(caller, target, "mode"), _pinned(_unshared(target)) as file:
                     os.chmod(file, stat.S_IMODE(mode))
         return 0
 
@@ -257,8 +257,8 @@ class FileCalls:
         """Adds to `paths` each one that the journal may have begun to follow."""
         rules, is_git = self._rules, self._is_git(caller)
         paths += (source.path, target.path)
-        rules.allow(source.path, is_git, is_removal=True)
-        rules.allow(target.path, is_git, is_link=source.has_type(stat.S_IFLNK))
+        rules.allow(source.path, is_git, "removal")
+        rules.allow(target.path, is_git, "link" if source.has_type(stat.S_IFLNK) else "content")
         waiting = [""] if source.has_type(stat.S_IFDIR) else []
         while waiting:
             folder = waiting.pop()
@@ -266,7 +266,8 @@ class FileCalls:
                 for entry in list(os.scandir(source.path + folder)):
                     inner = f"{folder}/{entry.name}"
                     paths += (source.path + inner, target.path + inner)
-                    rules.allow_carried(source.path + inner, target.path + inner, is_git, is_link=entry.is_symlink())
+                    kind: Kind = "link" if entry.is_symlink() else "content"
+                    rules.allow_carried(source.path + inner, target.path + inner, is_git, kind)
                     waiting += [inner] if entry.is_dir(follow_symlinks=False) else []
 
     def _update_git_settings(self, draft: Target, settings: Target) -> int:
@@ -368,8 +369,8 @@ class FileCalls:
             raise OSError(errno.EPERM, "outside the workspace") from None
 
     @contextmanager
-    def _changing(self, caller: Caller, target: Target, **kind: bool) -> Iterator[None]:
-        is_followed = self._is_in_root(target.path) and self._rules.allow(target.path, self._is_git(caller), **kind)
+    def _changing(self, caller: Caller, target: Target, kind: Kind = "content") -> Iterator[None]:
+        is_followed = self._is_in_root(target.path) and self._rules.allow(target.path, self._is_git(caller), kind)
         try:
             yield
         finally:

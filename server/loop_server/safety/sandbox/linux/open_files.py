@@ -55,7 +55,7 @@ class OpenFiles:
 
     def read_events(self) -> None:
         with suppress(BlockingIOError):
-            while self.events is not None and self._by_watch:
+            while self.events is not None:
                 for watch, mask, _, _ in struct.iter_unpack("iIII", os.read(self.events, 65536)):
                     if mask & kernel.IN_CLOSE_WRITE and watch in self._by_watch:
                         self._closed(watch)
