@@ -7,6 +7,7 @@ LoopError
 ├── ProviderError   a model call failed (see providers.errors)
 └── ToolError       a tool call failed; the model is told and carries on
     └── RefusedError    the mode or the user said no
+        └── NobodyToAskError    it needed approval, and nobody was there
 """
 
 from __future__ import annotations
@@ -38,6 +39,10 @@ class ToolError(LoopError):
 
 
 class RefusedError(ToolError):
+    pass
+
+
+class NobodyToAskError(RefusedError):
     pass
 
 

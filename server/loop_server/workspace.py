@@ -22,7 +22,7 @@ def real_home() -> Path:
 
 def is_within(path: str, folder: str) -> bool:
     """Whether a path is the folder or lies below it. Both must be normalised."""
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+    return path.startswith(folder) and (path[len(folder) : len(folder) + 1] in ("", os.sep) or folder.endswith(os.sep))
 
 
 def bare_environment() -> dict[str, str]:
@@ -70,16 +70,16 @@ class Workspace:
         """A file name that stands for this workspace."""
         return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]
 
-    @property
+    @cached_property
     def scratch(self) -> Path:
         """The folder of this workspace's private /tmp, private home and logs. It may not exist yet."""
         return self.home / "scratch" / self.key
 
-    @property
+    @cached_property
     def private_tmp(self) -> Path:
         return self.scratch / "tmp"
 
-    @property
+    @cached_property
     def private_home(self) -> Path:
         return self.scratch / "home"
 
@@ -88,7 +88,7 @@ class Workspace:
         """The git directory in which a store of format 1 kept this workspace's snapshots."""
         return self.home / "snapshots" / self.key
 
-    @property
+    @cached_property
     def is_broad(self) -> bool:
         """Whether this is the user's home folder or above it, rather than a project."""
         return real_home().is_relative_to(self.root)

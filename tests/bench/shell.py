@@ -1,4 +1,4 @@
-"""Times commands and snapshots in a small and a large repository: `python tests/bench/shell.py`."""
+"""Times commands and undo in a small and a large repository: `python tests/bench/shell.py`."""
 
 import asyncio
 import os
@@ -12,7 +12,6 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from loop_server.store.snapshots import take_snapshot
 
 from loop_server.store.database import Database
 from loop_server.workspace import Workspace
@@ -53,23 +52,24 @@ async def measure(project, count):
     workspace = Workspace.at(project)
     print(f"{count:,} files in {count // 10:,} folders")
 
-    async def change_and_snapshot():
-        (project / "p0/m0/f0.py").write_text(str(time.time()))
-        await take_snapshot(workspace)
-
-    await show("first snapshot", partial(take_snapshot, workspace), runs=1)
-    await show("git status", partial(bare, "git", "status", cwd=project))
-    await show("snapshot, nothing changed", partial(take_snapshot, workspace))
-    await show("snapshot, one file changed", change_and_snapshot, runs=5)
     bench = Workbench(workspace, Database(workspace.home), User())
     async with Terminal(bench) as shell:
-        await show("first command (probe, scan and snapshot)", partial(shell.run, "true"), runs=1)
+        await show("first command (which starts the sandbox)", partial(shell.run, "true"), runs=1)
         await show("bare `bash -c true`", partial(bare, "bash", "-c", "true", cwd=project))
         await show("sandboxed `true`", partial(shell.run, "true"))
-        await show("sandboxed `true`, after a pause", partial(shell.run, "true"), runs=5, pause=1.1)
+        await show("sandboxed, changing one file", partial(shell.run, "echo x >> p0/m0/f0.py"))
+        making = "mkdir {0}; cd {0}; seq 10000 | xargs touch"
+        await show("10,000 new files, with no sandbox", partial(bare, "bash", "-c", making.format("a"), cwd=project), 1)
+        await show("10,000 new files", partial(shell.run, making.format("b")), runs=1)
+        await show("10,000 new files in node_modules", partial(shell.run, making.format("node_modules")), runs=1)
+        await show("remove 10,000 files", partial(shell.run, "rm -r b"), runs=1)
+        await bare("rm", "-r", "a", cwd=project)
+        await bare("bash", "-c", "head -c 900000000 /dev/urandom > big", cwd=project)
+        await show("remove a file of 900 MB", partial(shell.run, "rm big"), runs=1)
         await show("100 MB of output", partial(shell.run, "head -c 100000000 /dev/zero"), runs=3)
         await time_cancel(shell, bench)
         bench.permissions.mode = "full"
+        await show("first unsandboxed command (which copies)", partial(shell.run, "true"), runs=1)
         await show("unsandboxed `true`", partial(shell.run, "true"))
         await time_cancel(shell, bench)
 

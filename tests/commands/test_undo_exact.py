@@ -54,7 +54,7 @@ def git_is_granted(model, settings):
         "git clean -qfdx",
         "rm -rf data big.bin db.sqlite3 empty",
         "for f in data/*/* big.bin db.sqlite3; do echo x > $f; done",
-        "truncate -s 3 big.bin; chmod 0 data/raw/a.csv; chmod 500 data/raw; mv data moved",
+        "truncate -s 3 big.bin; chmod 400 data/raw/a.csv; chmod 500 data/raw; mv data moved",
         "ln -sf /etc/hosts db.sqlite3",
         "tar cf /tmp/all.tar data && rm -r data && mkdir other && tar xf /tmp/all.tar -C other && cp -a other data",
         "mv data node_modules; rm -r node_modules; mkfifo pipe; rmdir empty; touch empty",
@@ -78,6 +78,13 @@ async def test_ignored_and_large_files_come_back(chat, turn, project, user, comm
     await chat.send(outcome.text.split("`")[-2])
     assert picture(project) == after
     assert user.questions == []
+
+
+async def test_a_file_that_a_command_made_unreadable_comes_back(chat, turn, project):
+    write_files(project, {"a": "old"})
+    await turn("one", bash("echo new > a; chmod 0 a"))
+    await chat.send("/undo")
+    assert picture(project) == {"a": (b"old", 0o644)}
 
 
 async def test_only_what_a_tool_rebuilds_is_exempt(chat, turn, project):

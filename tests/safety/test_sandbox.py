@@ -8,6 +8,7 @@ import tempfile
 
 import pytest
 
+from loop_server.config import SandboxSettings
 from loop_server.safety.boundary import GUARDED_NAMES
 from loop_server.safety.sandbox import seatbelt
 from loop_server.safety.sandbox.layout import Launch, Layout
@@ -279,6 +280,18 @@ def test_settings_and_flags_widen_the_sandbox(model, settings, project, home, mo
     for flags, cause in ((["--allow", "everything"], "is not a rule"), (["--add-dir", "nowhere"], "is not a folder")):
         refused = run_loop(project, "run", *flags, "go")
         assert (refused.returncode, cause in refused.stderr) == (2, True)
+
+
+async def test_a_listed_path_does_not_follow_a_link_that_a_command_can_change(shell, bench, home):
+    write_files(home, {"notes/a": "hunter2"})
+    bench.permissions.boundary.settings = SandboxSettings(read=["data"], write=["out"])
+    await shell.run(f"ln -s {home}/notes data; ln -s {home}/notes out")
+    assert "hunter2" not in (await shell.run("cat data/a out/a")).text
+
+
+def test_a_refusal_in_the_middle_of_a_command_is_told_to_the_user(model, project):
+    model.will(call("bash", command="touch .envrc; true"), say("ok"))
+    assert f"adding `edit {project}/.envrc` to `allow`" in run_loop(project, "run", "go").stderr
 
 
 def test_the_doctor_says_that_it_holds(model, project):

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -156,6 +157,31 @@ async def test_git_cannot_be_used_to_plant_a_guarded_file(plain, project, user, 
     assert not (project / ".envrc").exists()
     assert ".envrc" in output.text
     assert len(user.questions) == 1
+
+
+@pytest.mark.parametrize("hideout", ["refs/heads/x", "logs/x", "modules/logs/x"])
+async def test_a_repository_cannot_be_planted_where_its_settings_are_not_guarded(plain, project, hideout):
+    await plain.run(f"mkdir -p .git/{hideout}; git init -q --separate-git-dir=.git/{hideout} sub", grants=["git"])
+    assert not (project / "sub/.git").exists()
+
+
+async def test_a_submodule_can_be_checked_out(plain, project, user):
+    make_repository(project / "vendor/origin", {"lib.py": "1"})
+    git(project, "-c", "protocol.file.allow=always", "submodule", "add", "-q", f"{project}/vendor/origin", "lib")
+    git(project, "commit", "-qm", "Library")
+    git(project, "submodule", "deinit", "-q", "lib")
+    shutil.rmtree(project / ".git/modules")
+    command = "git -c protocol.file.allow=always submodule -q update --init; cat lib/lib.py"
+    assert ((await plain.run(command, grants=["git"])).text, user.questions) == ("1", [])
+
+
+async def test_a_worktrees_place_cannot_become_a_way_out(plain, home):
+    write_files(home, {"notes/a": "hunter2"})
+    await plain.run("git worktree add -q ../beside", grants=["git"])
+    await plain.run(
+        f"git worktree remove ../beside; ln -s {home}/notes l; ln -s {home}/notes ../beside", grants=["git"]
+    )
+    assert "hunter2" not in (await plain.run("cat ../beside/a")).text
 
 
 @pytest.mark.parametrize("place", ["trees/one", "../beside"])

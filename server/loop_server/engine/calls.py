@@ -15,7 +15,7 @@ from loop_server.engine.bugs import report_bug
 from loop_server.engine.replay import call_started
 from loop_server.errors import StoreError
 from loop_server.protocol.entries import Facts, ToolCall, ToolResult, TurnEnd
-from loop_server.protocol.events import ToolProgress
+from loop_server.protocol.events import Notice, ToolProgress
 from loop_server.protocol.views import View
 from loop_server.store.checkpoints import Checkpoints
 from loop_server.tools.base import ToolContext, ToolOutput
@@ -91,6 +91,8 @@ class CallRunner:
             keep(self._result(call, ToolOutput(text, views[-1] if views else None, "cancelled"), started))
             raise
         keep(self._result(call, output, started))
+        for text in output.notices:
+            session.emit(Notice(text=withholding.from_text(encodable(text))))
         self.plan = output.plan or self.plan
         self._track_failures(call, output)
 

@@ -111,7 +111,9 @@ class DelegatedTurn:
         finally:
             self._is_calling = False
             self._store_waiting()
-        return results[0]
+        result = session.scrubbed(results[0])
+        assert isinstance(result, ToolResult)
+        return result
 
     def charge(self, usage: Usage, dollars: float | None = None) -> None:
         self._spent = Spent(usage, 0, dollars)

@@ -171,8 +171,11 @@ class Session:
         if charge and isinstance(entry, Billed):
             entry.model, entry.usage, entry.dollars = charge.model.name, charge.usage, charge.dollars
             entry.is_private = charge.is_private
-        entry = without_secrets(without_keys(entry, self._keys), self.permissions.boundary.withholding)
+        entry = self.scrubbed(entry)
         return self.conversation.append(entry, partial(self.meter.book, charge) if charge else None), entry
+
+    def scrubbed(self, entry: Entry) -> Entry:
+        return without_secrets(without_keys(entry, self._keys), self.permissions.boundary.withholding)
 
     def without_keys(self, text: str) -> str:
         """For text that is stored or sent other than as an entry."""

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from loop_server.config import SandboxSettings
 from loop_server.safety.git_settings import GitSettings
 from loop_server.safety.secrets import Secrets
 from loop_server.safety.survey import Findings, Survey
-from loop_server.safety.toolchains import is_system, toolchains
+from loop_server.safety.toolchains import is_system, passes_through, toolchains
 from loop_server.safety.withholding import Withholding
 from loop_server.store.git import Repository, TrackedFiles
 from loop_server.workspace import Workspace, is_within, real_home
@@ -43,7 +44,9 @@ class Boundary:
         self.survey = Survey(self._is_not_surveyed)
         self.findings = Findings()  # as of the last `look`
         self.repositories: list[Repository] = []
-        self._obeyed: set[str] | None = None
+        self._obeyed: frozenset[str] = frozenset()
+        self._obeyed_as_of: Findings | None = None
+        self._lock = threading.RLock()
 
     @cached_property
     def toolchains(self) -> list[str]:
@@ -90,27 +93,28 @@ class Boundary:
         """Return the file or folder, at or above a path, that another program obeys. Links are not followed."""
         if is_within(path, str(self.workspace.home)) and not is_within(root, str(self.workspace.home)):
             return str(self.workspace.home)
-        folder = root
+        folder, obeyed = root, self.obeyed
         for name in path[len(root) :].split(os.sep):
             folder = os.path.join(folder, name) if name else folder
-            if name.lower() in GUARDED_NAMES or folder in self.obeyed:
+            if name.lower() in GUARDED_NAMES or folder in obeyed:
                 return folder
         return path if len(root) <= len(self.home) and self.is_personal(path) else None
 
     @property
-    def obeyed(self) -> set[str]:
-        """What is guarded though its name does not say so: git's hooks elsewhere, and where guarded links lead."""
-        if self._obeyed is None:
-            obeyed = self._obeyed = set()
-            links = list(self.findings.links)
-            for repository in self.repositories:
-                obeyed |= self.git_settings.obeyed_paths(repository)
-                links += self.survey.of([os.path.join(repository.common, "hooks")]).links
-            for link in links:
-                if self.guarded_part(link, self.root_of(link) or os.sep):
-                    obeyed.add(os.path.realpath(link))
-            obeyed.difference_update(self.roots)
-        return self._obeyed
+    def obeyed(self) -> frozenset[str]:
+        """What is guarded though its name does not say so: git's hooks elsewhere, and where guarded links lead.
+
+        A path stays here for the session, so that a command cannot free it by breaking the repository for a while.
+        """
+        with self._lock:
+            if self._obeyed_as_of is not self.findings:
+                self._obeyed_as_of, links = self.findings, list(self.findings.links)
+                for repository in self.repositories:
+                    self._obeyed |= self.git_settings.obeyed_paths(repository) - {*self.roots}
+                    links += self.survey.of([os.path.join(repository.common, "hooks")]).links
+                guarded = (link for link in links if self.guarded_part(link, self.root_of(link) or os.sep))
+                self._obeyed |= {os.path.realpath(link) for link in guarded} - {*self.roots}
+            return self._obeyed
 
     def look(self, others: Iterable[str] = (), *, is_deep: bool = True) -> Findings:
         """Find the secrets and repositories in the roots and other folders, and learn the values. It blocks."""
@@ -118,7 +122,7 @@ class Boundary:
         tops = (os.path.dirname(path) for path in findings.dotted if path.endswith(f"{os.sep}.git"))
         repositories = [repository for top in tops if (repository := Repository.at(top))]
         if is_deep or not self.repositories:
-            self.findings, self.repositories, self._obeyed = findings, repositories, None
+            self.repositories, self.findings = repositories, findings
         git_settings = [os.path.join(repository.common, "config") for repository in repositories]
         self.withholding.learn(findings.secrets, git_settings, findings.examples)
         return findings
@@ -162,7 +166,13 @@ class Boundary:
         return [*own, *self.named_paths, *self.listed_for_reading, *self.toolchains]
 
     def _resolved(self, names: list[str]) -> list[str]:
-        return [os.path.realpath(self.workspace.root / os.path.expanduser(name)) for name in names]
+        """A link in the workspace may be a command's work, so a listed path that passes through one opens nothing."""
+        root = self.workspace.root
+        paths = [os.path.normpath(root / os.path.expanduser(name)) for name in names]
+        resolved = ((path, os.path.realpath(path)) for path in paths)
+        return [
+            real for path, real in resolved if real == path or self.workspace.is_broad or not passes_through(path, root)
+        ]
 
     def _is_not_surveyed(self, folder: str) -> bool:
         """These are hidden from commands as a whole, or are no place for a user's files."""

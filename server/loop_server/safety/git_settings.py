@@ -16,7 +16,7 @@ _HARMLESS = re.compile(
     re.DOTALL,
 )
 # In a repository that the user already has, a new address would send their next push somewhere else.
-_HARMLESS_IF_NEW = re.compile(r"remote\..+\.url=(?!-)(?!.*::).*|core\.worktree=(\.\./)+[^.].*")
+_HARMLESS_IF_NEW = re.compile(r"remote\..+\.url=(?!-)(?!.*::).*")
 _SUBMODULE_ADDRESS = re.compile(r"submodule\..+\.url=(?!-)(?!.*::).*")
 _ADDRESS = re.compile(r"(?:\w+://)?(?:[^@/]*@)?(\[[^]]+\]|[^:/]+)[:/]")
 
@@ -66,14 +66,18 @@ class GitSettings:
         return {match[1].lower().strip("[]") for address in addresses if (match := _ADDRESS.match(address))}
 
 
-def risky_changes(root: Path, before: bytes, after: bytes, *, is_new_repository: bool) -> list[str]:
+def risky_changes(root: Path, path: str, before: bytes, after: bytes, *, is_new: bool) -> list[str]:
     """Compare two texts of a settings file. Return each added or removed setting that is not known to be harmless."""
     old, new = (_entries(root, content) for content in (before, after))
     if old is None or new is None:
         return ["settings that git cannot read"]
 
     def is_harmless(entry: str) -> bool:
-        if is_new_repository and _HARMLESS_IF_NEW.fullmatch(entry):
+        if entry.startswith("core.worktree="):  # a submodule's
+            return Path(os.path.realpath(os.path.join(os.path.dirname(path), entry.partition("=")[2]))).is_relative_to(
+                root
+            )
+        if is_new and _HARMLESS_IF_NEW.fullmatch(entry):
             return True
         return bool(_HARMLESS.fullmatch(entry) or _SUBMODULE_ADDRESS.fullmatch(entry))
 

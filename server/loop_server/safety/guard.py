@@ -184,6 +184,7 @@ class Guard:
         if strength == "none":
             grants.add("unsandboxed")
         needed = {grant for grant in grants if not self._is_already_open(grant)}
+        grants = needed | {grant for grant in grants if not self._is_commands_own(grant.partition(" ")[2])}
         by_grant = [f"grant {grant}" for grant in sorted(needed)]
         exact = f"run[{','.join(sorted(grants))}] {command}" if grants else f"run {command}"
         rules = self.permissions.rules()
@@ -218,6 +219,10 @@ class Guard:
         if verb == "read":
             return self.opens(path) and not self.permissions.secrets.covers(path)
         return verb == "write" and self.boundary.root_of(path) is not None and not self._is_guarded(Path(path))
+
+    def _is_commands_own(self, path: str) -> bool:
+        """Whether commands can change what a path leads to. A sandbox must then not mount it by that name."""
+        return self.boundary.root_of(path) is not None or is_within(path, str(self.workspace.scratch))
 
     def _is_guarded(self, path: Path) -> bool:
         if path.is_relative_to(self.workspace.home):

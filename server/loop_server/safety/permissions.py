@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection
 from copy import copy
 from urllib.parse import urlsplit
 
-from loop_server.errors import RefusedError
+from loop_server.errors import NobodyToAskError, RefusedError
 from loop_server.protocol.modes import Mode
 from loop_server.protocol.questions import Answer, Approval
 from loop_server.safety.boundary import Boundary
@@ -63,7 +63,7 @@ class Permissions:
             answer = await self._ask(approval)
         if answer is None:
             rules = ", ".join(f"`{rule}`" for rule in approval.rules)
-            raise RefusedError(
+            raise NobodyToAskError(
                 f"Refused: this needs approval ({approval.title}), and nobody can be asked here."
                 f" The user can allow it by adding {rules} to `allow` in {loop_home() / 'config.toml'}."
             )

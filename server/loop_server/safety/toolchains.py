@@ -14,6 +14,7 @@ SYSTEM = (
     *("/var/lib/dpkg", "/var/lib/texmf", "/var/cache/fontconfig"),
     *("/System", "/Library", "/Applications", "/private/etc", "/private/var/db", "/private/var/select"),
 )
+_SYSTEM_PREFIXES = tuple(folder + os.sep for folder in SYSTEM)
 IN_HOME = (
     *(".pyenv", ".nvm", ".rustup", ".rbenv", ".asdf", ".volta", ".sdkman", ".ghcup", ".opam", ".julia/juliaup"),
     *(".local/lib", ".local/share/uv/python", ".local/share/pipx/venvs", ".local/pipx/venvs", ".local/share/mise"),
@@ -48,16 +49,16 @@ def toolchains(workspace: Workspace, environment: Mapping[str, str]) -> list[str
         and not is_system(path)
         and not any(is_within(other, os.path.realpath(path)) for other in (home, "/tmp", str(workspace.home)))
         and not is_within(str(workspace.root), os.path.realpath(path))
-        and (workspace.is_broad or not _passes_through(path, workspace.root))
+        and (workspace.is_broad or not passes_through(path, workspace.root))
     )
 
 
 def is_system(path: str) -> bool:
-    return any(is_within(path, folder) for folder in SYSTEM)
+    return (path + os.sep).startswith(_SYSTEM_PREFIXES)
 
 
-def _passes_through(path: str, root: Path) -> bool:
-    """A command can point a link in the workspace at anything, so no such path decides what commands see."""
+def passes_through(path: str, root: Path) -> bool:
+    """Whether a command could make a path lead elsewhere, by changing a link in the workspace."""
     return any(Path(os.path.realpath(part)).is_relative_to(root) for part in (Path(path), *Path(path).parents))
 
 

@@ -289,7 +289,19 @@ def stamp_of(status: os.stat_result) -> str:
 def _open_regular(path: str | Path) -> io.BufferedReader:
     """Open a file that was regular a moment ago. If it has since become a link or a pipe, that leads nowhere."""
     careful = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | careful))
+
+    def opener(name: str, flags: int) -> int:
+        try:
+            return os.open(name, flags | careful)
+        except PermissionError:  # a command may have taken the permission away, and the owner can lend it back
+            mode = stat.S_IMODE(os.lstat(name).st_mode)
+            os.chmod(name, mode | stat.S_IRUSR)
+            try:
+                return os.open(name, flags | careful)
+            finally:
+                os.chmod(name, mode)
+
+    return open(path, "rb", opener=opener)
 
 
 def _batches_of_chunks(stream: BinaryIO, size: int) -> Iterator[list[bytes]]:

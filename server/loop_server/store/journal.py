@@ -112,8 +112,9 @@ class Journal:
     def after_change(self, path: str) -> None:
         """Call it once the command has made its change, and no longer has the file open for writing."""
         with self._lock:
-            if entry := self._entries.get(path):
-                entry.stamp, entry.after = _stamp(path), None
+            entry = self._entries.get(path)
+            if entry and entry.stamp is None:
+                entry.stamp = _stamp(path)
                 self._unread.add(path)
 
     def doubt(self, path: str) -> None:

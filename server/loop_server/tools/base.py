@@ -47,6 +47,7 @@ class ToolOutput:
     status: ToolStatus = "done"
     seen: dict[str, str] = field(default_factory=dict)  # additions to `ToolContext.seen`
     images: list[Image] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # for the person, even where the call's output is not shown
     plan: str = ""  # ends the turn, with this as its answer
 
 

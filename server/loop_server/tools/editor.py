@@ -76,6 +76,8 @@ def _line(path: Path, number: int, context: ToolContext) -> str:
 
 
 def _quote(place: Finding, context: ToolContext) -> str:
+    if not context.guard.opens(place.path):
+        return ""
     try:
         return _line(place.path, place.line, context).strip()
     except (ToolError, OSError):

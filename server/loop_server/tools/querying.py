@@ -64,8 +64,7 @@ class DataTool(Tool[ArgumentsT]):
         except UsageError as error:
             raise ShapeError(encodable(str(error))) from None
         if source.path:
-            if self.datasources.is_users(source):
-                guard.boundary.note_paths([os.path.realpath(source.path)])
+            self._note_if_users(source, guard)
             await guard.readable(str(source.path), for_shape=True)
         return source
 
@@ -97,8 +96,11 @@ class DataTool(Tool[ArgumentsT]):
 
     async def overview(self, source: Source, guard: Guard) -> str:
         """Never asks and never fails: a query will do either when it must."""
-        if source.path and (guard.hides(source.path) or guard.hides(Path(os.path.realpath(source.path)))):
-            return source.exploring
+        if source.path:
+            self._note_if_users(source, guard)
+            target = Path(os.path.realpath(source.path))
+            if guard.hides(source.path) or guard.hides(target) or not guard.opens(target):
+                return source.exploring
         catalogue, shares_data = self.datasources.catalogue(source), guard.permissions.shares_data
 
         def sample(job: Job) -> None:
@@ -116,6 +118,10 @@ class DataTool(Tool[ArgumentsT]):
             with suppress(ToolError, OSError):
                 await self.work(sample, guard, _OVERVIEW_SECONDS)
         return encodable(overview(catalogue, with_samples=shares_data))
+
+    def _note_if_users(self, source: Source, guard: Guard) -> None:
+        if self.datasources.is_users(source):
+            guard.boundary.note_paths([str(source.path)])
 
     def glossary_text(self, source: Source | None) -> str:
         """Of the workspace's files, for None."""

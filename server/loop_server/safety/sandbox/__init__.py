@@ -13,7 +13,7 @@ from loop_server.errors import ToolError
 from loop_server.safety.boundary import Boundary
 from loop_server.safety.guard import Confinement, Strength
 from loop_server.safety.sandbox import seatbelt
-from loop_server.safety.sandbox.home import home_variables, prepare_home
+from loop_server.safety.sandbox.home import home_variables, name_pnpm_store, prepare_home
 from loop_server.safety.sandbox.layout import Launch, Layout, NoSandboxError, Running
 from loop_server.safety.sandbox.network import Gateway
 from loop_server.safety.sandbox.policy import plan_layout
@@ -51,6 +51,14 @@ class Confined:
     layout: Layout
     gateway: Gateway
     rules: WriteRules
+    uses_own_store: bool  # for pnpm, at a path other than the user's
+
+    async def finish(self) -> None:
+        """Call it once the process has ended."""
+        self.gateway.close()
+        if self.uses_own_store:
+            name_pnpm_store(self.layout, for_user=True)
+        await self.rules.check_what_git_wrote()
 
 
 class Sandbox:
@@ -94,6 +102,9 @@ class Sandbox:
                 is_background=request.is_background,
             )
             launch = replace(request.launch, environment=environment)
+            uses_own_store = environment["HOME"] != layout.home and "pnpm" in request.questions.command
+            if uses_own_store:
+                name_pnpm_store(layout, for_user=False)
             try:
                 if box:
                     process = await self._start_in_box(box, launch, request, gateway, rules)
@@ -102,7 +113,7 @@ class Sandbox:
             except BaseException:
                 gateway.close()
                 raise
-            return Confined(process, layout, gateway, rules)
+            return Confined(process, layout, gateway, rules, uses_own_store)
 
     async def close(self) -> None:
         if self._linux:
@@ -120,7 +131,7 @@ class Sandbox:
         else:
             from loop_server.safety.sandbox.linux.backend import Linux
 
-            self._linux = Linux(layout.workspace.root)
+            self._linux = self._linux or Linux(layout.workspace.root)
             self._linux.box_for(layout)
             self.strength, self.description = self._linux.strength, self._linux.describe()
 

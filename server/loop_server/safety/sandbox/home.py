@@ -11,7 +11,9 @@ from loop_server.safety.boundary import Boundary
 from loop_server.safety.credentials import without_credentials
 from loop_server.safety.sandbox.layout import Layout
 from loop_server.safety.secrets import start_of
-from loop_server.store.git import Repository, exact_pattern, repository_around
+from loop_server.store.git import Repository, exact_pattern, read_plain_file, repository_around
+from loop_server.store.placing import place
+from loop_server.store.versions import version_of
 from loop_server.workspace import is_within
 
 # They say where packages come from. The private home has a copy of each, without its credentials.
@@ -53,7 +55,8 @@ def prepare_home(boundary: Boundary, layout: Layout, *, is_mounted: bool, has_se
     settings[".gitconfig"] = _git_settings(boundary, has_secrets=has_secrets)
     settings[".config/git/ignore"] = _git_ignores(boundary, layout)
     for name, text in settings.items():
-        if os.path.join(layout.home, name) not in linked:
+        is_copied = os.access(f"{layout.workspace.scratch}/copied/{name}", os.F_OK)
+        if (text or is_copied) and os.path.join(layout.home, name) not in linked:
             _copy_setting(layout, name, os.fsencode(text))
     for path in linked:
         link = private / os.path.relpath(path, layout.home)
@@ -80,6 +83,16 @@ def pnpm_store(layout: Layout, environment: Mapping[str, str]) -> str:
         return os.path.normpath(os.path.expanduser(configured[1]))
     data = environment.get("XDG_DATA_HOME") or f"{layout.home}/.local/share"
     return os.path.join(environment.get("PNPM_HOME") or f"{data}/pnpm", "store")
+
+
+def name_pnpm_store(layout: Layout, *, for_user: bool) -> None:
+    """Without mounts the two stores have different paths, so node_modules must name that of its next user."""
+    stores = [str(layout.workspace.private_home / PNPM_STORE), pnpm_store(layout, os.environ)]
+    old, new = map(os.fsencode, stores if for_user else reversed(stores))
+    for folder in {layout.workspace.root, layout.workspace.folder} if layout.writable else ():
+        record = folder / "node_modules" / ".modules.yaml"
+        if old in (content := read_plain_file(str(record))):
+            place(record, version_of(record.stat().st_mode), [content.replace(old, new)])
 
 
 def clear_way(private: Path, path: Path) -> None:

@@ -12,7 +12,7 @@ from loop_server.safety.guard import Confinement
 from loop_server.safety.sandbox.layout import Layout
 from loop_server.safety.secrets import start_of
 from loop_server.safety.survey import Findings
-from loop_server.safety.toolchains import is_system
+from loop_server.safety.toolchains import is_system, passes_through
 from loop_server.store.git import Repository, read_plain_file, repository_around
 from loop_server.store.versions import content_hash
 from loop_server.workspace import is_within
@@ -34,7 +34,8 @@ def plan_layout(boundary: Boundary, confinement: Confinement) -> Layout:
         roots.append(own_repository.common)  # of a linked worktree
 
     readable = [*boundary.toolchains, *boundary.listed_for_reading, *folders]
-    readable += filter(os.path.isfile, boundary.named_paths)
+    named_files = (path for path in boundary.named_paths if os.path.isfile(path) and os.path.realpath(path) == path)
+    readable += (path for path in named_files if not boundary.secrets.covers(path))
     readable += [os.path.realpath(workspace.home / "agent"), str(workspace.scratch / "output")]
     readable += [os.path.realpath(sys.executable), os.path.realpath("/etc/resolv.conf")]
     for setting in boundary.git_settings.of(own_repository):
@@ -45,7 +46,7 @@ def plan_layout(boundary: Boundary, confinement: Confinement) -> Layout:
     (workspace.scratch / "output").mkdir(mode=0o700, parents=True, exist_ok=True)
 
     layout = Layout(workspace, boundary.home, writable=confinement.writable, has_network="network" in grants)
-    layout.roots = _usable(roots)
+    layout.roots = [root for root in _usable(roots) if os.path.realpath(root) == root]
     layout.readable = _usable(readable)
     layout.host_sockets = findings.sockets
     if "secrets" in grants and os.path.exists(agent := os.environ.get("SSH_AUTH_SOCK", "")):
@@ -63,7 +64,7 @@ def _usable(paths: list[str]) -> list[str]:
 def _python_path(boundary: Boundary) -> list[str]:
     """The folders on PYTHONPATH may be other projects, so they are searched for secrets, unlike toolchains."""
     folders = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    outside = (os.path.realpath(folder) for folder in folders if not boundary.root_of(folder))
+    outside = (os.path.realpath(folder) for folder in folders if not passes_through(folder, boundary.workspace.root))
     return [folder for folder in outside if not is_within(boundary.home, folder) and not is_system(folder)]
 
 
@@ -85,7 +86,7 @@ def _hide(layout: Layout, boundary: Boundary, findings: Findings, confinement: C
             if (harmless := without_credentials(text)) != text and layout.shows(settings):
                 layout.hidden[settings] = os.fsencode(harmless)
     for path in paths:
-        if (layout.shows(path) or is_system(path)) and os.path.exists(path):
+        if os.access(path, os.F_OK) and (is_system(path) or layout.shows(path)):
             layout.hidden[path] = None if os.path.isdir(path) else _stand_in(path)
 
 

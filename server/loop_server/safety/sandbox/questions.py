@@ -5,7 +5,7 @@ import concurrent.futures
 import time
 from pathlib import Path
 
-from loop_server.errors import RefusedError
+from loop_server.errors import NobodyToAskError, RefusedError
 from loop_server.protocol.views import DiffView
 from loop_server.safety.guard import Guard
 
@@ -20,6 +20,7 @@ class Questions:
         self.command = command
         self.notes: list[str] = []  # for the model, in the command's next result
         self.blocked: dict[str, str] = {}  # by each path that was not written, the reason and the way out
+        self.refusals: list[str] = []  # for the user, who could not be asked
         self.loop = asyncio.get_running_loop()
         self._answers: dict[tuple[str, ...], asyncio.Task[bool]] = {}
         self._is_closed = False
@@ -76,7 +77,10 @@ class Questions:
         try:
             await self.guard.ask(title, subject, rules, diff)
         except RefusedError as refusal:
-            self.note(f"[Blocked: {title}. {refusal}]")
+            text = f"Blocked: {title}. {str(refusal).replace(f' ({title})', '')}"
+            self.note(f"[{text}]")
+            if isinstance(refusal, NobodyToAskError):
+                self.refusals.append(text)
             return False
         finally:
             started = self._waiting_since.pop()

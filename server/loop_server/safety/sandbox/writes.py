@@ -5,6 +5,7 @@ import errno
 import os
 import re
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -76,6 +77,8 @@ class WriteRules:
         self.refuse_if_hidden(path)
         root = self.root_of(path)
         assert root
+        if path == root and kind == "link":  # the next sandbox would show whatever it leads to
+            raise OSError(errno.EPERM, path)
         if self.rebuilt.covers(path, root):
             return False
         if git_folder := self._git_folder_of(path):
@@ -133,9 +136,8 @@ class WriteRules:
         git_folder = self._git_folder_of(path)
         assert git_folder
         self._require_git_grant(path, git_folder)
-        before = self.layout.hidden.get(path) or read_plain_file(path)
-        is_new = self._is_new(os.path.dirname(path))
-        if risky := risky_changes(self.layout.workspace.root, before, content, is_new_repository=is_new):
+        folder, before = os.path.dirname(path), self.layout.hidden.get(path) or read_plain_file(path)
+        if risky := risky_changes(self.layout.workspace.root, path, before, content, is_new=self._is_new(folder)):
             self._require(f"Change git's settings in {self.questions.show(path)}", "\n".join(risky), f"edit {path}")
         self.record(path)
 
@@ -186,18 +188,19 @@ class WriteRules:
         if kind == "removal" or (kind == "mode" and self._is_git_settings(path)):
             return
         is_link = kind == "link"
-        parts = path[len(git_folder) :].split(os.sep)[1:]
-        is_ref = bool({"refs", "logs"} & set(parts[:1] + parts[2:3])) and not is_link
+        parts = path[len(git_folder) :].lower().split(os.sep)[1:]
+        is_ref = _is_among_refs(parts) and not is_link
         is_pointer = not parts or parts[-1] == "commondir"
         is_hook = "hooks" in parts[:-1] and not path.endswith(".sample")
         if is_ref or not (is_link or is_pointer or is_hook or parts[-1] in GIT_SETTINGS_FILES):
             return
-        is_fresh = not os.path.lexists(path) and (not parts or self._is_new(os.path.dirname(path)))
         if is_link and len(parts) == 1 and re.fullmatch(r"t\w{6}", parts[0]):  # `git init` tries whether links work
             return
-        if is_pointer and is_fresh and not is_link and is_git() and (not parts or not self._is_background):
-            self._written_by_git.setdefault(path, ABSENT)
-        elif not (os.path.isdir(path) and not is_link):
+        if os.path.isdir(path) and not is_link:
+            return
+        # A repository's own `commondir` would take effect at once, so only a new worktree's may wait to be checked.
+        may_wait = is_pointer and not is_link and (not parts or self._is_new(os.path.dirname(path)))
+        if not (may_wait and self._lets_git_write(path, is_git)):
             self._require_leave_to_change(path)
 
     def _require_git_grant(self, path: str, git_folder: str) -> None:
@@ -205,14 +208,18 @@ class WriteRules:
             raise self._blocked(path, 'it is git\'s own. The grant "git" opens it')
 
     def _allow_guarded(self, path: str, guarded: str, is_git: IsGit) -> None:
-        """A checkout must not stop halfway, so git may write such a file, and is checked when the command ends."""
-        assert self.journal
         repository = repository_around(path, self.root_of(path) or path)
         may_check_out = self._has_git_grant or (repository and self._is_new(repository.common))
-        if may_check_out and not self._is_background and is_git() and self.record(path):
-            self._written_by_git.setdefault(path, self.journal.version_before(path) or ABSENT)
-            return
-        self._require_leave_to_change(guarded)
+        if not (may_check_out and self._lets_git_write(path, is_git)):
+            self._require_leave_to_change(guarded)
+
+    def _lets_git_write(self, path: str, is_git: IsGit) -> bool:
+        """A checkout must not stop halfway, so git may write a guarded file, which is checked when the command ends."""
+        assert self.journal
+        if self._is_background or not is_git() or not self.record(path):
+            return False
+        self._written_by_git.setdefault(path, self.journal.version_before(path) or ABSENT)
+        return True
 
     def _require_leave_to_change(self, path: str) -> None:
         title = f"Let a command change {self.questions.show(path)}, which another program obeys"
@@ -228,8 +235,7 @@ class WriteRules:
             return content == b"../.." and Path(path).parents[1].name == "worktrees"
         if name == ".git":
             repository = Repository.at(os.path.dirname(path))
-            folders = [repository.private, repository.common] if repository else [""]
-            return all(self.root_of(each) and self._git_folder_of(each) and self.is_recorded(each) for each in folders)
+            return repository is not None and self._is_placed_by_git(repository)
         repository = repository_around(path, self.root_of(path) or path)
         if repository is None or not is_file(now) or not (commits := self._trusted_commits.get(repository.common)):
             return False
@@ -240,6 +246,15 @@ class WriteRules:
             stdin="\n".join(commits).encode(),
         )
         return hash_of(now).encode() in (objects or b"")
+
+    def _is_placed_by_git(self, repository: Repository) -> bool:
+        """Whether it is a worktree or a submodule whose settings and hooks lie where these rules guard them."""
+        git_folder = git_folder_of(repository.private) or self._git_folder_of(repository.private)
+        if git_folder is None or not self.is_recorded(repository.private):
+            return False
+        parts = repository.private[len(git_folder) :].lower().split(os.sep)[1:]
+        is_inner = "worktrees" in parts[-2:-1] or parts[:1] == ["modules"]
+        return is_inner and not _is_among_refs([*parts, ""]) and is_within(repository.private, repository.common)
 
     def _would_make_folder_rebuilt(self, path: str) -> bool:
         folder, name = os.path.split(path)
@@ -259,10 +274,12 @@ class WriteRules:
         git_folder = self._git_folder_of(path)
         if git_folder is None or os.path.basename(path) not in GIT_SETTINGS_FILES:
             return False
-        return self.is_recorded(path) and not re.search(r"/(refs|logs|hooks)/", path[len(git_folder) :])
+        parts = path[len(git_folder) :].lower().split(os.sep)[1:]
+        return self.is_recorded(path) and not _is_among_refs(parts) and "hooks" not in parts
 
     def _git_folder_of(self, path: str) -> str | None:
-        return git_folder_of(path) or next((folder for folder in self._git_folders if is_within(path, folder)), None)
+        known = max((folder for folder in self._git_folders if is_within(path, folder)), key=len, default=None)
+        return known or git_folder_of(path)
 
     def _require(self, title: str, subject: str, rule: str) -> None:
         if not self.questions.allows_from_thread(title, subject, [rule]):
@@ -271,3 +288,9 @@ class WriteRules:
     def _blocked(self, path: str, advice: str) -> OSError:
         self.questions.block(path, advice)
         return OSError(errno.EACCES, "blocked")
+
+
+def _is_among_refs(parts: list[str]) -> bool:
+    """Whether a path in a git folder is a ref or its log, whose name, such as `config`, then means nothing."""
+    folders = [name for before, name in pairwise(["", *parts[:-1]]) if before != "worktrees"]
+    return "refs" in folders or "logs" in folders

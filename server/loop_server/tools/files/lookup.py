@@ -28,7 +28,9 @@ def file_size(path: Path, workspace: Workspace) -> int | None:
 
 
 def missing_file(path: Path, workspace: Workspace) -> ToolError:
-    near = " or ".join(workspace.show(candidate) for candidate in _near_paths(path))
+    near = " or ".join(
+        workspace.show(candidate) for candidate in _near_paths(path) if workspace.root in candidate.parents
+    )
     advice = f"Did you mean {near}?" if near else "Check the name, or look for it with find."
     return ToolError(f"{workspace.show(path)} does not exist. {advice}")
 

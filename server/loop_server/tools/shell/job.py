@@ -107,15 +107,15 @@ class Job:
                 failed=failed and not notes,
             )
         text = "\n".join(filter(None, (output.removesuffix("\n"), ending, *notes)))
-        return ToolOutput(text or "[No output]", status="failed" if failed else "done")
+        refusals, questions.refusals = questions.refusals, []
+        return ToolOutput(text or "[No output]", status="failed" if failed else "done", notices=refusals)
 
     async def _see_out(self) -> None:
         try:
             await self.process.wait(None)
             self.questions.withdraw()
             if self.confined:
-                self.confined.gateway.close()
-                await self.confined.rules.check_what_git_wrote()
+                await self.confined.finish()
                 self._note_pushes(self.confined.gateway.pushes_made)
             self._remove_unused_places()
             await self._record(is_last=True)

@@ -130,7 +130,7 @@ class Shell:
         argv, guard = self._argv(command), context.guard
         if guard.permissions.mode != "full":
             await self._sandbox.probe()
-        confinement = await guard.allow_command(command, grants, self._strength(grants), background=background)
+        confinement = await guard.allow_command(command, grants, self._strength(command, grants), background=background)
         environment = command_environment(self._workspace, self._boundary.secrets, "secrets" in confinement.grants)
         capture = Capture(self._workspace.scratch / "output", self._session_id)
         job = Job(
@@ -154,9 +154,9 @@ class Shell:
         self._unsettled = [*(each for each in self._unsettled if not each.is_over), job]
         return job
 
-    def _strength(self, grants: Collection[str]) -> Strength:
+    def _strength(self, command: str, grants: Collection[str]) -> Strength:
         """Where changes are not followed, a push is not noticed, and the home folder is too large to scan."""
-        is_beyond_scan = "git" in grants or self._workspace.is_broad
+        is_beyond_scan = "git" in grants or "push" in command or self._workspace.is_broad
         if self._sandbox.strength == "whole" and not self._sandbox.follows_changes and is_beyond_scan:
             return "partial"
         return self._sandbox.strength
@@ -179,7 +179,7 @@ class Shell:
             raise
 
     async def _unkept(self, job: Job, guard: Guard, confinement: Confinement) -> list[str]:
-        """Return the files to make read-only because no copy of them was kept. If they are too many, the user decides."""
+        """Return the files to make read-only because no copy was kept. If they are too many, the user decides."""
         left_out = job.scan.left_out if job.scan and not confinement.is_approved else {}
         if len(left_out) <= MOST_UNKEPT_FILES:
             return list(left_out)

@@ -76,7 +76,7 @@ class Linux:
         if hides_abstract and (self.has_mounts or self._landlock >= landlock.SOCKETS_SINCE):
             families.append(socket.AF_UNIX)
         watches_reads = not self.has_mounts and any(layout.is_in_root(path) for path in layout.hidden)
-        return seccomp.compile_filter(families, is_supervised=self.is_supervised, watches_reads=watches_reads)
+        return seccomp.compile_filter(tuple(families), is_supervised=self.is_supervised, watches_reads=watches_reads)
 
     def close(self) -> None:
         with self._lock:

@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 import struct
-from collections.abc import Collection
+from functools import cache
 
 # The number of each call on x86-64 and on ARM64, which lacks the older ones.
 CALLS: dict[str, tuple[int, int | None]] = {
@@ -77,7 +77,8 @@ def number_of(call: str) -> int | None:
     return (CALLS.get(call) or _OTHER_CALLS[call])[MACHINES[os.uname().machine][0]]
 
 
-def compile_filter(families: Collection[int], *, is_supervised: bool, watches_reads: bool) -> bytes:
+@cache
+def compile_filter(families: tuple[int, ...], *, is_supervised: bool, watches_reads: bool) -> bytes:
     """`families` are the kinds of socket that may be made."""
     column, audit_id = MACHINES[os.uname().machine]
     sockets = [_step(_LOAD, _ARGUMENTS)]
