@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from support.replies import call
+from support.replies import call, say
 from support.shell import git, make_repository, write_files
 
 IN_HOME = {
@@ -80,6 +80,15 @@ async def test_a_known_value_is_withheld_wherever_it_turns_up(planted, chat, tur
     assert b"dummy" not in model.last.raw
     assert base64.b64encode(f"STRIPE_KEY={value}".encode())[16:-4] not in model.last.raw
     assert "dummy" not in "".join(event.model_dump_json() for event in chat.events)
+
+
+async def test_a_secret_that_is_saved_while_a_command_runs_is_withheld(chat, model, project):
+    model.will(call("bash", command="echo up; until [ -s .env ]; do sleep .01; done; cat .env"), say("ok"))
+    running = chat.start("go")
+    await chat.sees("tool_progress")
+    write_files(project, {".env": f"KEY={dummy('late')}"})
+    await running
+    assert "KEY=[secret withheld]" in model.last.results[0]
 
 
 async def test_the_mark_is_never_written_over_a_real_value(planted, turn, project):

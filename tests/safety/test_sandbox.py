@@ -117,6 +117,18 @@ async def test_the_hosts_sockets_are_out_of_reach(shell, project, tmp_path, monk
             assert (await shell.granted(command, "unsandboxed")).status == "done"
 
 
+@pytest.mark.parametrize("landlock", [None, 0], ids=["with Landlock", "without"])
+async def test_a_socket_that_the_host_makes_during_a_command_is_out_of_reach(shell, project, monkeypatch, landlock):
+    if landlock is not None:
+        monkeypatch.setattr(kernel, "landlock_version", lambda: landlock)
+    monkeypatch.chdir(project)
+    calling = python("import socket; socket.socket(socket.AF_UNIX).connect('s')")
+    await shell.run(f"echo up; until [ -e go ]; do sleep .01; done; {calling}", background=True)
+    with socket.create_server("s", family=socket.AF_UNIX):
+        (project / "go").touch()
+        assert f"Blocked: the socket {project}/s" in (await shell.job(1, wait=30)).text
+
+
 async def test_io_uring_is_absent(shell):
     code = "import ctypes; ctypes.CDLL(None, use_errno=True).syscall(425, 1, None); print(ctypes.get_errno())"
     assert (await shell.run(python(code))).text == "38"

@@ -13,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from loop_server.safety.sandbox.linux import kernel
 from support.hosts import require
 from support.shell import picture, python, write_files
 
@@ -101,7 +102,10 @@ async def test_multiprocessing_needs_no_prompt(shell, user, method):
 
 
 @pytest.mark.parametrize("path", ["s", "/tmp/s"])
-async def test_a_later_command_can_call_a_unix_socket(shell, path):
+@pytest.mark.parametrize("has_landlock", [True, False])
+async def test_a_later_command_can_call_a_unix_socket(shell, path, has_landlock, monkeypatch):
+    if not has_landlock:
+        monkeypatch.setattr(kernel, "landlock_version", lambda: 0)
     serving = f"import socket; s = socket.create_server({path!r}, family=1); print('up'); s.accept()[0].send(b'hello')"
     await shell.run(python(serving), background=True)
     calling = f"import socket; s = socket.socket(1); s.connect({path!r}); print(s.recv(9))"

@@ -12,8 +12,12 @@ from support.disks import Machine
 from support.freeze import FROZEN, HOME, PLACE, PRICED, PROJECT, shown
 from support.replies import say
 
-pytestmark = pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
 REPORTS = {"/memory": "Prices are in euros.", "/permissions": "network", "/datasource glossary": "the sum of amounts"}
+
+
+@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+def version(request):
+    return request.param
 
 
 @pytest.fixture
@@ -63,3 +67,15 @@ def test_everything_is_shown_as_it_was_and_the_sessions_go_on(machine, thawed, s
         assert machine.run_loop("run", "--session", session, "go on").stdout == "ok\n"
         assert earlier in server.last.raw.decode()
     assert machine.run_loop("cost", "audit").returncode == 0
+
+
+@pytest.mark.parametrize("version", [1])
+def test_what_a_killed_turn_of_format_1_changed_can_be_undone(machine, thawed):
+    coding = next(iter(json.loads((thawed / "shown.json").read_text())["exports"]))
+    with closing(sqlite3.connect(thawed / "loop/store.sqlite")) as store, store:
+        store.execute("UPDATE snapshots SET is_settled = 0")
+    sales = (thawed / "shop/sales.csv").read_text()
+    (thawed / "shop/sales.csv").unlink()
+    machine.run_loop("run", "--session", coding, "/undo force")
+    assert (thawed / "shop/sales.csv").read_text() == sales
+    assert (thawed / "shop/abandoned.py").exists()

@@ -12,7 +12,7 @@ from loop_server.store.git import TrackedFiles, git_folder_of, staged_files
 from loop_server.store.history import Holder
 from loop_server.store.journal import Allowance, Journal, Step, open_journals, without_idle
 from loop_server.store.log import SessionLog
-from loop_server.store.versions import ABSENT, UNREADABLE, is_file, status_of, version_of
+from loop_server.store.versions import ABSENT, is_file, status_of, version_of
 from loop_server.workspace import Workspace
 
 NAMES_SHOWN = 3
@@ -119,14 +119,8 @@ def _steps_since(begun: list[tuple[str, str | None]], journal: Journal, workspac
         scan = Scan(journal, scanned, Rebuilt(TrackedFiles(workspace.root)))
         scan.resume()
         return scan.take(is_last=True)
-    steps = []
-    for path, before in dict(reversed(begun)).items():
-        try:
-            after = journal.history.version_at(path)
-        except OSError:
-            after = UNREADABLE
-        steps.append(Step(path, before or ABSENT, after, is_certain=False))
-    return without_idle(steps)
+    earliest = dict(reversed(begun))
+    return without_idle([Step(path, old or ABSENT, journal.version_now(path), False) for path, old in earliest.items()])
 
 
 def _store(log: SessionLog, workspace: Workspace, journal: Journal, steps: list[Step]) -> None:

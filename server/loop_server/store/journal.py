@@ -144,7 +144,7 @@ class Journal:
             path = self._unread.pop() if self._unread else ""
             entry = self._entries.get(path)
             if entry and entry.stamp is not None and _size(path) <= NOTED_AT_ONCE_BYTES:
-                version = self._version_now(path)
+                version = self.version_now(path)
                 entry.after = version if _stamp(path) == entry.stamp else None
 
     def take(self) -> list[Step]:
@@ -188,10 +188,10 @@ class Journal:
         if entry.after is not None:
             return Step(path, entry.before, entry.after, entry.is_certain)
         is_as_left = entry.stamp in (None, _stamp(path))
-        return Step(path, entry.before, self._version_now(path), entry.is_certain and is_as_left)
+        return Step(path, entry.before, self.version_now(path), entry.is_certain and is_as_left)
 
-    def _version_now(self, path: str) -> str:
-        """A result is kept only for diffs and merges. Whatever replaces a large one keeps it then."""
+    def version_now(self, path: str) -> str:
+        """Return a path's version, and keep it for diffs and merges. A large one is kept only when it is replaced."""
         if _size(path) <= MAX_TEXT_BYTES:
             with suppress(NotKeptError):
                 return self.allowance.keep(path, self.holder)

@@ -73,6 +73,7 @@ class Sandbox:
         self._linux: Linux | None = None
         self._trusted_commits: dict[str, list[str]] = {}
         self._own_ports: set[int] = set()
+        self._own_sockets: set[tuple[int, int]] = set()
         self._starting = asyncio.Lock()
 
     @property
@@ -138,6 +139,7 @@ class Sandbox:
     def _prepare(self, request: Request) -> tuple[Layout, Box | None, dict[str, str]]:
         layout = plan_layout(self._boundary, request.confinement)
         layout.guarded += request.unkept
+        layout.own_sockets = self._own_sockets
         has_mounts = self._boundary.has_private_tmp
         is_mounted = has_mounts and layout.can_mount_home
         prepare_home(self._boundary, layout, is_mounted=is_mounted, has_secrets="secrets" in request.confinement.grants)

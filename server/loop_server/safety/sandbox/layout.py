@@ -56,7 +56,8 @@ class Layout:
     guarded: list[str] = field(default_factory=list)  # kept read-only where no supervisor decides on each write
     guards_names: bool = True  # whether, there, a path with a guarded name may not be created either
     has_network: bool = False  # the machine's own
-    host_sockets: list[str] = field(default_factory=list)  # that lie in folders which the command sees
+    sockets: list[str] = field(default_factory=list)  # that lie in folders which the command sees
+    own_sockets: set[tuple[int, int]] = field(default_factory=set)  # the session's, by inode and time; it grows
     agent_socket: str | None = None  # the one socket of the host that it may use
 
     @property
@@ -70,6 +71,15 @@ class Layout:
 
     def is_in_root(self, path: str) -> bool:
         return any(is_within(path, root) for root in self.roots)
+
+    def is_hosts_socket(self, path: str) -> bool:
+        """Whether a path in the folders that the command sees is a socket which no command has made."""
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        is_own = (status.st_ino, status.st_mtime_ns) in self.own_sockets or path == self.agent_socket
+        return stat.S_ISSOCK(status.st_mode) and self.shows(path) and not is_own
 
     def stand_in_file(self, path: str) -> Path:
         """Return a file that holds what a command reads in place of a hidden one."""

@@ -48,7 +48,7 @@ def plan_layout(boundary: Boundary, confinement: Confinement) -> Layout:
     layout = Layout(workspace, boundary.home, writable=confinement.writable, has_network="network" in grants)
     layout.roots = [root for root in _usable(roots) if os.path.realpath(root) == root]
     layout.readable = _usable(readable)
-    layout.host_sockets = findings.sockets
+    layout.sockets = findings.sockets
     if "secrets" in grants and os.path.exists(agent := os.environ.get("SSH_AUTH_SOCK", "")):
         layout.agent_socket = agent
     _hide(layout, boundary, findings, confinement)

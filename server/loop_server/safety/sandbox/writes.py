@@ -24,6 +24,7 @@ from loop_server.workspace import is_within
 
 GIT_SETTINGS_FILES = ("config", "config.worktree")
 SHOWN_CHARACTERS = 20_000
+_LINK_TRIAL = re.compile(r"/t\w{6}$")  # by which `git init` finds out whether links work
 
 Kind = Literal["content", "mode", "link", "removal"]  # of a change
 IsGit = Callable[[], bool]  # whether the process that is making the change is git itself
@@ -194,7 +195,7 @@ class WriteRules:
         is_hook = "hooks" in parts[:-1] and not path.endswith(".sample")
         if is_ref or not (is_link or is_pointer or is_hook or parts[-1] in GIT_SETTINGS_FILES):
             return
-        if is_link and len(parts) == 1 and re.fullmatch(r"t\w{6}", parts[0]):  # `git init` tries whether links work
+        if is_link and _LINK_TRIAL.search(path) and self._is_new(os.path.dirname(path)) and is_git():
             return
         if os.path.isdir(path) and not is_link:
             return

@@ -94,6 +94,11 @@ class Job:
         else:
             await asyncio.shield(self._ending)
 
+    async def learn_secrets(self) -> None:
+        """Call it before `result`: the command, or the user meanwhile, may have saved a secret that it then printed."""
+        if not self.capture.is_empty:
+            await asyncio.to_thread(self.questions.guard.boundary.look)
+
     def result(self, ending: str, *, failed: bool) -> ToolOutput:
         """Return the output since the last result, and then `ending`."""
         output, questions = self.capture.take(), self.questions
@@ -119,8 +124,7 @@ class Job:
                 self._note_pushes(self.confined.gateway.pushes_made)
             self._remove_unused_places()
             await self._record(is_last=True)
-            if self.confinement.grants & {"secrets", "unsandboxed"} or self.has_changed_files:
-                await asyncio.to_thread(self.questions.guard.boundary.look)  # it may have fetched or made a secret
+            await self.learn_secrets()
         finally:
             if self.journal:
                 self.journal.close()

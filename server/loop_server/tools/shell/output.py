@@ -58,6 +58,10 @@ class Capture:
             self.close()
         del self._kept[HEAD_BYTES:-TAIL_BYTES]
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._total
+
     def take(self) -> str:
         """What has come since the last call."""
         text = self.peek()

@@ -70,7 +70,7 @@ class Shell:
         except asyncio.CancelledError:
             await job.stop()
             raise
-        return self._job_result(number)
+        return await self._job_result(number)
 
     async def check_job(self, number: int, wait: float, *, stop: bool) -> ToolOutput:
         if number not in self.jobs:
@@ -82,7 +82,7 @@ class Shell:
             await job.settle()
             return job.result(f"[Job {number} was stopped.]", failed=False)
         await job.wait(wait)
-        return self._job_result(number)
+        return await self._job_result(number)
 
     async def settle(self) -> None:
         """Put in the store all that commands have changed so far, those still running too."""
@@ -111,9 +111,10 @@ class Shell:
     def _running(self) -> dict[int, Job]:
         return {number: job for number, job in self.jobs.items() if job.process.is_running}
 
-    def _job_result(self, number: int) -> ToolOutput:
+    async def _job_result(self, number: int) -> ToolOutput:
         job = self.jobs[number]
         if job.process.is_running:
+            await job.learn_secrets()
             return job.result(f"[Job {number} is running; bash_job reads or stops it.]", failed=False)
         code = job.process.exit_code
         return job.result(f"[Job {number} has ended. {_describe_exit(code)}]", failed=code != 0)

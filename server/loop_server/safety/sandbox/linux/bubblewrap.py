@@ -50,7 +50,7 @@ def plan_mounts(layout: Layout, *, is_supervised: bool, covers_sockets: bool) ->
     if layout.agent_socket:
         planned.append(Mount(layout.agent_socket, "--ro-bind", layout.agent_socket))
     if covers_sockets:
-        planned += (Mount(path, "--ro-bind", os.devnull) for path in layout.host_sockets if os.path.exists(path))
+        planned += (Mount(path, "--ro-bind", os.devnull) for path in layout.sockets if layout.is_hosts_socket(path))
     planned += (Mount(path, "--tmpfs") for path, text in layout.hidden.items() if text is None)
 
     files = {path: str(layout.stand_in_file(path)) for path, text in layout.hidden.items() if text is not None}

@@ -215,19 +215,28 @@ class FileCalls:
             target.require(to_exist=True)
             return 0 if os.access(target.name, mode & 7, dir_fd=target.folder) else -errno.EACCES
 
+    def refuse_hosts_socket(self, caller: Caller, address: int, size: int) -> None:
+        """Landlock does this from Linux 7.1. Before that, mounts cover only the sockets that a command starts with."""
+        with suppress(NotOursError):
+            path = _socket_place(caller, address, size, follow=True).path
+            if self._has_mounts and self._layout.is_hosts_socket(path):
+                note = f'[Blocked: the socket {path} is the machine\'s. The grant "unsandboxed" reaches it.]'
+                self._rules.questions.note(note)
+                raise OSError(errno.EACCES, path)
+
     def bind(self, caller: Caller, descriptor: int, address: int, size: int) -> int:
-        try:
-            family, name = struct.unpack(f"H{min(size, 110) - 2}s", caller.memory(address, min(size, 110)))
-            path = os.fsdecode(name.partition(b"\0")[0]) if family == socket.AF_UNIX and self._has_mounts else ""
-            place = caller.locate(kernel.AT_FDCWD, path, follow=False)
-        except (OSError, struct.error):
-            raise NotOursError from None
+        if not self._has_mounts:  # Landlock lets the command do it
+            raise NotOursError
+        place = _socket_place(caller, address, size, follow=False)
         with self._target(caller, place, is_change=True) as target, caller.borrowed(descriptor) as borrowed:
             if target.status:
                 raise OSError(errno.EADDRINUSE, target.path)
             with self._changing(caller, target):
-                where = struct.pack("H", family) + os.fsencode(f"/proc/self/fd/{target.folder}/{target.name}")
-                return kernel.call("bind", borrowed, where, len(where))
+                where = struct.pack("H", socket.AF_UNIX) + os.fsencode(f"/proc/self/fd/{target.folder}/{target.name}")
+                kernel.call("bind", borrowed, where, len(where))
+                made = os.lstat(target.name, dir_fd=target.folder)
+                self._layout.own_sockets.add((made.st_ino, made.st_mtime_ns))
+        return 0
 
     def _open_for(self, caller: Caller, target: Target, flags: int, mode: int) -> int:
         permissions = stat.S_IMODE(mode) & ~caller.umask if target.status is None else 0
@@ -400,6 +409,17 @@ class FileCalls:
         self._rules.made_folders.discard(source)
         if self._open_files:
             self._open_files.moved(source, target)
+
+
+def _socket_place(caller: Caller, address: int, size: int, *, follow: bool) -> Place:
+    """Raise NotOursError unless the address is that of a Unix socket with a name in a folder."""
+    try:
+        family, name = struct.unpack(f"H{min(size, 110) - 2}s", caller.memory(address, min(max(size, 0), 110)))
+        if family == socket.AF_UNIX:
+            return caller.locate(kernel.AT_FDCWD, os.fsdecode(name.partition(b"\0")[0]), follow=follow)
+    except (OSError, struct.error):
+        pass
+    raise NotOursError
 
 
 def _status(folder: int, name: str) -> os.stat_result | None:

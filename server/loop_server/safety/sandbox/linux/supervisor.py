@@ -35,7 +35,8 @@ class Supervisor:
         self._gateway = gateway
         self._ports = ports
         self._open_files = OpenFiles(rules.journal) if rules.journal else None
-        handlers = _file_handlers(FileCalls(rules, self._open_files, has_mounts=has_mounts))
+        self._files = FileCalls(rules, self._open_files, has_mounts=has_mounts)
+        handlers = _file_handlers(self._files)
         handlers |= {"connect": self._connect, "listen": self._listen, "execve": self._execve}
         self._handlers = {number_of(name): handler for name, handler in handlers.items()}
 
@@ -90,6 +91,7 @@ class Supervisor:
                 caller.answer(result)
 
     def _connect(self, caller: Caller, arguments: list[int]) -> None:
+        self._files.refuse_hosts_socket(caller, arguments[1], _int(arguments[2]))
         is_allowed = True
         with suppress(OSError):
             is_allowed = self._ports.connect(caller, _int(arguments[0]), arguments[1], _int(arguments[2]))
