@@ -21,10 +21,9 @@ async def changed_files(session: Session, *, with_text: bool) -> Changes:
         review = await Review.of(session, file)
         view = await review.view()
         before, after = await review.texts() if with_text else (None, None)
-        hunks = [
-            Hunk(line=max(int(start), 1) + lead.count("\n"), text=row[:200])
-            for start, lead, row in _HUNK.findall(view.diff)
-        ]
+        found = _HUNK.findall(view.diff)
+        lines = await review.lines_now([max(int(start), 1) + lead.count("\n") for start, lead, _ in found])
+        hunks = [Hunk(line=line, text=row[:200]) for line, (_, _, row) in zip(lines, found, strict=True)]
         listed.append(
             ChangedFile(
                 uri=file.path.as_uri(), view=view, hunks=hunks, before=before, after=after, actions=diff_actions(view)

@@ -14,10 +14,12 @@ from loop_server.errors import StoreError, ToolError, UsageError
 from loop_server.protocol.views import DiffView
 from loop_server.store.git import is_git_object
 from loop_server.store.versions import ABSENT, hash_of, is_file, mode_of
+from loop_server.tools.files.alignment import Block, changed_blocks
 from loop_server.tools.files.diff import diff_view, with_hunks
 from loop_server.tools.files.document import Document
 from loop_server.tools.files.notebook import is_notebook
-from loop_server.tools.files.text import printable
+from loop_server.tools.files.text import printable, split_lines, with_lf
+from loop_server.tools.files.unsaved import buffer_text
 from loop_server.workspace import encodable
 
 if TYPE_CHECKING:
@@ -29,24 +31,28 @@ GIT_NAMES_SHOWN = 6
 class Review:
     """It shows the file as it is now against the same file without the agent's changes, so the user's never appear."""
 
-    def __init__(self, item: Item, name: str, contents: Contents, shown: Shift) -> None:
+    def __init__(self, item: Item, name: str, contents: Contents, shown: Shift, present: str | None) -> None:
+        """`present` is the version that the user sees, if it may differ from the one that is shown."""
         self.contents = contents
         self.shown = shown
         self._item = item
         self._name = name
+        self._present = present
 
     @classmethod
     async def of(cls, session: Session, item: Item) -> Review:
         contents, file = Contents(session.log.database.history), item.parts[0]
         shown = Shift(file.before, file.after, any(shift.in_buffer for shift in file.shifts), file.is_certain)
+        present = None
         if not item.is_git and is_file(file.before) and is_file(file.after):
             planner = Planner(contents, session.workspace, dict(session.host.buffers()))
             plan = await asyncio.to_thread(planner.plan, file.undoing._replace(shifts=_as_certain(file.undoing.shifts)))
             is_in_buffer = plan.buffer is not None and plan.buffer.changes
             layer = plan.buffer if plan.buffer and is_in_buffer else plan.disk
+            present = (plan.buffer or plan.disk).now
             if layer.changes and not plan.is_doubtful:
                 shown = Shift(layer.wanted, layer.now, is_in_buffer or shown.in_buffer, file.is_certain)
-        return cls(item, session.workspace.show(item.path), contents, shown)
+        return cls(item, session.workspace.show(item.path), contents, shown, present)
 
     async def view(self) -> DiffView:
         if self._item.is_git or self._item.parts[0].is_folder:
@@ -67,6 +73,13 @@ class Review:
         except ToolError:
             return None, None
         return printable(before.text), printable(after.text)
+
+    async def lines_now(self, lines: list[int]) -> list[int]:
+        """Return where these lines of the diff's new side are in the text that the user sees. They count from 1."""
+        if self._present in (None, self.shown.end) or is_notebook(self._name):
+            return lines
+        blocks = await asyncio.to_thread(self._changes_since_shown)
+        return [_moved(line - 1, blocks) + 1 for line in lines]
 
     async def with_only(self, hunk: int) -> str:
         """The version that has that hunk and no other."""
@@ -97,6 +110,16 @@ class Review:
             raise ToolError("it is not a text that is kept")
         return Document.decoded(self._name, before, None), Document.decoded(self._name, after, None)
 
+    def _changes_since_shown(self) -> list[Block]:
+        try:
+            content = self.contents.load(self._present) if self._present and is_file(self._present) else None
+            shown = self._documents()[1].text
+        except (StoreError, ToolError):
+            return []
+        if content is None:
+            return []
+        return changed_blocks(split_lines(with_lf(shown)), split_lines(with_lf(buffer_text(content))))
+
     def _summary(self) -> str:
         if self._item.is_git:
             return encodable(f"git's own state changed: {self._git_names()}")
@@ -111,6 +134,18 @@ class Review:
         names = sorted((name for name in names if not name.startswith("logs/")), key=lambda name: name[:4] != "refs")
         more = f" and {len(names) - GIT_NAMES_SHOWN:,} more" if len(names) > GIT_NAMES_SHOWN else ""
         return ", ".join(names[:GIT_NAMES_SHOWN]) + more if names else "its objects"
+
+
+def _moved(line: int, blocks: Sequence[Block]) -> int:
+    """Return a line's index after these changes. A line that was replaced goes to the start of its replacement."""
+    distance = 0
+    for block in blocks:
+        if line < block.old_start:
+            break
+        if line < block.old_end:
+            return block.new_start
+        distance = block.new_end - block.old_end
+    return line + distance
 
 
 def _as_certain(shifts: Sequence[Shift]) -> list[Shift]:
