@@ -36,6 +36,8 @@ export class Chat implements vscode.WebviewViewProvider {
   ) {
     server.onEvent((params) => params.event.type !== "loop_ran" && this.post({ type: "event", params }));
     server.onChange((state) => state === "running" && this.isReady && this.post({ type: "reconnect" }));
+    // The chat's buttons name hunks by number, and it fetches its list anew when it reconnects.
+    review.onRegroup(() => this.isReady && this.post({ type: "reconnect" }));
     questions.onAsk(({ id, params }) => this.isReady && this.post({ type: "ask", id, params }));
     questions.onEnd((id) => this.post({ type: "withdraw", id }));
   }

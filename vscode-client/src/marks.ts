@@ -1,8 +1,9 @@
-/** A changed file's marks in the editor. They show for as long as the file is as loop left it. */
+/** A changed file's marks in the editor. They follow their lines while the user types. */
 
 import * as vscode from "vscode";
+import { hunksIn } from "./hunks";
 import type { ChangedFile } from "./protocol";
-import { isAsLeft, type Review } from "./review";
+import type { Review } from "./review";
 
 const TITLES = { keepHunk: "$(check) Keep", undoHunk: "$(discard) Undo", openChange: "$(diff) Compare" };
 
@@ -12,9 +13,12 @@ export function markChanges(review: Review): vscode.Disposable {
     backgroundColor: new vscode.ThemeColor("diffEditor.insertedLineBackground"),
     overviewRulerColor: new vscode.ThemeColor("editorOverviewRuler.addedForeground"),
   });
-  const marksIn = <Mark>(document: vscode.TextDocument, marks: (file: ChangedFile) => Mark[]) => {
+  const marksIn = <Mark>(
+    document: vscode.TextDocument,
+    marks: (document: vscode.TextDocument, file: ChangedFile) => Mark[],
+  ) => {
     const file = review.fileAt(document.uri);
-    return file && isAsLeft(file) ? marks(file) : [];
+    return file ? marks(document, file) : [];
   };
   const tint = () => {
     for (const editor of vscode.window.visibleTextEditors) {
@@ -28,31 +32,24 @@ export function markChanges(review: Review): vscode.Disposable {
     vscode.workspace.onDidChangeTextDocument(({ document }) => review.fileAt(document.uri) && tint()),
     vscode.languages.registerCodeLensProvider(
       { scheme: "file" },
-      { onDidChangeCodeLenses: review.onUpdate, provideCodeLenses: (document) => marksIn(document, lenses) },
+      { onDidChangeCodeLenses: review.onHunksChange, provideCodeLenses: (document) => marksIn(document, lenses) },
     ),
   );
 }
 
-function lenses(file: ChangedFile): vscode.CodeLens[] {
-  return file.hunks.flatMap(({ line }, index) =>
+function lenses(document: vscode.TextDocument, file: ChangedFile): vscode.CodeLens[] {
+  return hunksIn(document, file).flatMap(({ first, number }) =>
     Object.entries(TITLES).map(([name, title]) => {
-      const command = { title, command: `loop.${name}`, arguments: [{ file, hunk: index + 1 }] };
-      return new vscode.CodeLens(startOf(line), command);
+      const command = { title, command: `loop.${name}`, arguments: [{ file, hunk: number }] };
+      return new vscode.CodeLens(startOf(first), command);
     }),
   );
 }
 
-function addedLines({ view }: ChangedFile): vscode.Range[] {
-  const ranges = [];
-  let line = 0;
-  for (const row of view.diff.split("\n")) {
-    if (row.startsWith("@@")) line = Number(/\+(\d+)/.exec(row)?.[1]);
-    else if (row.startsWith("+")) ranges.push(startOf(line++));
-    else if (row.startsWith(" ")) line++;
-  }
-  return ranges;
+function addedLines(document: vscode.TextDocument, file: ChangedFile): vscode.Range[] {
+  return hunksIn(document, file).flatMap(({ added }) => added.map(startOf));
 }
 
 function startOf(line: number): vscode.Range {
-  return new vscode.Range(line - 1, 0, line - 1, 0);
+  return new vscode.Range(line, 0, line, 0);
 }

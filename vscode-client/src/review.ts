@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { showDiff, Texts } from "./diffs";
-import { asOpened, documentAt, holds, isSame, setWhen } from "./editor";
+import { asOpened, inert, isSame, setWhen } from "./editor";
+import { changesByHunk, hunksIn } from "./hunks";
 import type { ChangedFile, Changes } from "./protocol";
 import type { Server } from "./server";
 import type { Session } from "./session";
@@ -15,12 +16,27 @@ export interface Change {
 type Verb = "keep" | "undo";
 
 const SCHEME = "loop-change";
+const TYPING_PAUSE_MS = 700;
 
 /** What is left to keep or undo of the last turn that changed files. The server holds it, so it outlives a restart. */
 export class Review {
   readonly texts = new Texts(SCHEME);
   private readonly updates = new vscode.EventEmitter<void>();
   readonly onUpdate = this.updates.event;
+  private readonly hunkChanges = new vscode.EventEmitter<void>();
+  /** Unlike `onUpdate`, it does not fire when typing has only moved the hunks. */
+  readonly onHunksChange = this.hunkChanges.event;
+  private readonly regroupings = new vscode.EventEmitter<void>();
+  /** Fires when typing has split or joined hunks, which renumbers them. */
+  readonly onRegroup = this.regroupings.event;
+  readonly listeners = vscode.Disposable.from(
+    vscode.workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
+      if (contentChanges.length) this.refreshAfterPause(document);
+    }),
+    vscode.workspace.onDidCloseTextDocument((document) => this.refreshAfterPause(document)),
+    new vscode.Disposable(() => clearTimeout(this.pause)),
+  );
+  private pause?: NodeJS.Timeout;
   private files: ChangedFile[] = [];
   private refreshed = Promise.resolve();
   private decided: Promise<unknown> = Promise.resolve();
@@ -44,10 +60,13 @@ export class Review {
   }
 
   /** The right side is the file itself, so that it can be edited there. An open notebook's file may lack the change. */
-  async open({ file, hunk = 1 }: Change): Promise<void> {
-    const uri = vscode.Uri.parse(file.uri);
-    if (file.before === null) return vscode.commands.executeCommand("vscode.open", uri);
-    const line = (file.hunks[hunk - 1]?.line ?? 1) - 1;
+  async open(change: Change): Promise<void> {
+    await this.refresh();
+    const uri = vscode.Uri.parse(change.file.uri);
+    const file = this.fileAt(uri);
+    if (!file) return;
+    if (file.before === null) return openWithoutDiff(file);
+    const line = (file.hunks[Math.max(this.numberNow(change), 1) - 1]?.line ?? 1) - 1;
     const isNotebook = vscode.workspace.notebookDocuments.some((notebook) => isSame(notebook.uri, uri));
     const isCopy = isNotebook || file.view.diff.startsWith("\\ Deleted");
     const after = isCopy ? this.texts.put(file.uri, "after", file.after ?? "") : uri;
@@ -87,16 +106,38 @@ export class Review {
     return deciding;
   }
 
+  /** A diff's left side has the user's typing too, and typing can split or join hunks. A turn refreshes at its end. */
+  private refreshAfterPause(document: vscode.TextDocument): void {
+    if (!this.fileAt(document.uri)) return;
+    clearTimeout(this.pause);
+    this.pause = setTimeout(() => this.refreshAfterTyping(), TYPING_PAUSE_MS);
+  }
+
+  private async refreshAfterTyping(): Promise<void> {
+    if (this.session.isBusy) return;
+    await this.refreshed;
+    const seen = this.files;
+    await this.refresh();
+    if (!haveSameHunks(seen, this.files)) this.regroupings.fire();
+  }
+
   private areCurrent(seen: ChangedFile[]): boolean {
-    return seen.every(({ uri, view }) => this.fileAt(vscode.Uri.parse(uri))?.view.diff === view.diff);
+    return seen.every((file) => {
+      const now = this.fileAt(vscode.Uri.parse(file.uri));
+      return now !== undefined && allChanges(now) === allChanges(file);
+    });
   }
 
   /** A code lens lags behind the last decision, so its hunk is found again by its text. 0 if that is in doubt. */
   private numberNow({ file, hunk = 1 }: Change): number {
-    if (this.areCurrent([file])) return hunk;
-    const seen = hunkTexts(file);
+    const seen = changesByHunk(file);
+    const now = changesByHunk(this.fileAt(vscode.Uri.parse(file.uri)));
     const text = seen[hunk - 1] ?? "";
-    const now = hunkTexts(this.fileAt(vscode.Uri.parse(file.uri)));
+    if (seen.join("") === now.join("")) {
+      // Typing may have split the hunk. Its code lens then stands above the first part.
+      const above = seen.slice(0, hunk - 1).join("");
+      return now.findIndex((part, index) => text.startsWith(part) && now.slice(0, index).join("") === above) + 1;
+    }
     const isUnique = [seen, now].every((texts) => texts.filter((one) => one === text).length === 1);
     return isUnique ? now.indexOf(text) + 1 : 0;
   }
@@ -104,14 +145,12 @@ export class Review {
   private atCursor(): Change {
     const editor = vscode.window.activeTextEditor;
     const file = this.fileAt(editor?.document.uri);
-    if (!editor || !file || !isAsLeft(file)) {
-      throw new Error("This file is not as loop left it. Choose the change in the chat's list.");
-    }
-    const distances = [...file.view.diff.matchAll(/^@@ -\S+ \+(\d+),(\d+) @@$/gm)].map(([, start, count]) => {
-      const line = editor.selection.active.line + 1;
-      return Math.max(Number(start) - line, line - (Number(start) + Number(count) - 1), 0);
-    });
-    return { file, hunk: distances.indexOf(Math.min(...distances)) + 1 };
+    const hunks = editor && file ? hunksIn(editor.document, file) : [];
+    const line = editor?.selection.active.line ?? 0;
+    const distances = hunks.map(({ first, last }) => Math.max(first - line, line - last, 0));
+    const nearest = hunks[distances.indexOf(Math.min(...distances))];
+    if (!file || !nearest) throw new Error("This editor shows no change of loop's. Choose one in the chat's list.");
+    return { file, hunk: nearest.number };
   }
 
   private before(file: ChangedFile): vscode.Uri {
@@ -123,24 +162,36 @@ export class Review {
     if (!sessionId) return;
     const { files } = await this.server.request<Changes>("loop/session/changes", { sessionId, withText: true });
     const latest = files.map((file) => ({ ...file, uri: asOpened(vscode.Uri.parse(file.uri)).toString() }));
-    if (isDeepStrictEqual(latest, this.files)) return; // a click on a code lens is lost while it is being replaced
+    if (isDeepStrictEqual(latest, this.files)) return;
+    const areSameHunks = haveSameHunks(latest, this.files);
     this.files = latest;
     const paths = this.files.map((file) => this.before(file).path);
     setWhen("hasChanges", paths.length > 0);
     // In a remote window the `resourcePath` key is a URI's path, and in a local one it is the system's.
     setWhen("changedPaths", [...paths, ...this.files.map(({ uri }) => vscode.Uri.parse(uri).fsPath)]);
     this.updates.fire();
+    if (!areSameHunks) this.hunkChanges.fire(); // a click on a code lens is lost while it is being replaced
     await this.texts.discard((uri) => !paths.includes(uri.path));
   }
 }
 
-function hunkTexts(file: ChangedFile | undefined): string[] {
-  const [, ...texts] = `\n${file?.view.diff ?? ""}\n`.split(/\n@@ [^\n]*/);
-  return texts.map((text) => text.replace(/\n+$/, ""));
+function haveSameHunks(some: ChangedFile[], others: ChangedFile[]): boolean {
+  const outline = (file: ChangedFile) => [file.uri, ...changesByHunk(file)];
+  return isDeepStrictEqual(some.map(outline), others.map(outline));
 }
 
-/** Whether the hunks' line numbers hold in the open document. */
-export function isAsLeft(file: ChangedFile): boolean {
-  const document = documentAt(vscode.Uri.parse(file.uri));
-  return document !== undefined && file.after !== null && holds(document, file.after);
+/** What loop did to the file, whichever lines it is on by now. */
+function allChanges(file: ChangedFile): string {
+  return changesByHunk(file).join("") || file.view.diff;
+}
+
+/** Opens a file that is not text. For `.git`, a folder or a file that is gone, it says what happened. */
+async function openWithoutDiff({ uri, view }: ChangedFile): Promise<void> {
+  const target = vscode.Uri.parse(uri);
+  const isFile = await vscode.workspace.fs.stat(target).then(
+    ({ type }) => (type & vscode.FileType.File) !== 0,
+    () => false,
+  );
+  if (isFile) await vscode.commands.executeCommand("vscode.open", target);
+  else void vscode.window.showInformationMessage(inert(`${view.path}: ${view.diff.replace(/^\\ /, "").trim()}`));
 }

@@ -31,6 +31,11 @@ export class Session {
     return this.memory.get("sessionId");
   }
 
+  /** As far as the chat has reported. */
+  get isBusy(): boolean {
+    return this.chatState?.isBusy === true && !this.hasEnded;
+  }
+
   remember(id: string): void {
     if (id === this.id) return;
     void this.memory.update("sessionId", id);
