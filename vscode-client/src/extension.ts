@@ -8,6 +8,7 @@ import { lendEditor } from "./lending";
 import { markChanges } from "./marks";
 import { Questions } from "./questions";
 import { Review } from "./review";
+import { allowSavingOverSharedChanges } from "./saving";
 import { Server } from "./server";
 import { Session } from "./session";
 import { Signals } from "./signals";
@@ -60,6 +61,8 @@ export function activate(extension: vscode.ExtensionContext): void {
     lendEditor(server),
     markChanges(review),
     review.texts.register(),
+    review.listeners,
+    allowSavingOverSharedChanges(),
     questions.listeners,
     chat.listeners,
     new Signals(server, session, questions, chat).item,

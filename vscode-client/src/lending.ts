@@ -2,6 +2,7 @@
 
 import * as vscode from "vscode";
 import { documentAt, holds, isSame, setting, until } from "./editor";
+import { noteSharedChange } from "./saving";
 import type { Server } from "./server";
 
 const RELOAD_MS = 3000;
@@ -42,6 +43,7 @@ const compared = new WeakMap<vscode.TextDocument, string>();
 
 /** VS Code reloads a clean document by itself, once its watcher has seen the change. This waits for that. */
 async function reload(document: vscode.TextDocument): Promise<void> {
+  await noteSharedChange(document);
   if (document.uri.scheme !== "file" || document.isDirty) return;
   try {
     const { mtime, size } = await vscode.workspace.fs.stat(document.uri);

@@ -5,12 +5,14 @@ import {
   type Middleware,
   RevealOutputChannelOn,
   State,
+  TextDocumentEdit,
 } from "vscode-languageclient/node";
-import { inert, setting, setWhen } from "./editor";
+import { documentAt, inert, setting, setWhen } from "./editor";
 import { guardedAgainstTyping } from "./edits";
 import { findLoop } from "./executable";
 import { showMessagesAsText } from "./notices";
 import type { EventParams } from "./protocol";
+import { noteFile } from "./saving";
 
 const OBSTACLES = {
   folder: "loop works in a folder. Open one first.",
@@ -107,7 +109,14 @@ export class Server {
       if (!["loop.action.runSql", "loop.action.stop"].includes(command)) await this.beforeAction?.();
       return next(command, args);
     },
-    workspace: { handleApplyEdit: (params, next) => next(guardedAgainstTyping(params), CancellationToken.None) },
+    workspace: {
+      handleApplyEdit: async (params, next) => {
+        for (const change of params.edit.documentChanges ?? []) {
+          if (TextDocumentEdit.is(change)) await noteFile(documentAt(vscode.Uri.parse(change.textDocument.uri)));
+        }
+        return next(guardedAgainstTyping(params), CancellationToken.None);
+      },
+    },
     handleWorkDoneProgress: (token, progress, next) =>
       next(token, { ...progress, message: inert(progress.message ?? "") }),
   };
