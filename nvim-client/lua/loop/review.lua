@@ -29,11 +29,22 @@ local function fetch(with_text, on_changes)
   end)
 end
 
+--- What happened to an item that has no hunks, such as `.git`, a folder or a picture.
+local function summary(file)
+  return ui.one_line(("%s: %s"):format(file.view.path, file.view.diff:match("^\\ ([^\n]*)") or "Changed"))
+end
+
 local function quickfix_items(changes)
   local items = {}
   for _, file in ipairs(changes.files) do
-    for _, hunk in ipairs(#file.hunks > 0 and file.hunks or { { line = 1, text = "changed" } }) do
-      table.insert(items, { filename = vim.uri_to_fname(file.uri), lnum = hunk.line, text = ui.one_line(hunk.text) })
+    local path = vim.uri_to_fname(file.uri)
+    for _, hunk in ipairs(file.hunks) do
+      table.insert(items, { filename = path, lnum = hunk.line, text = ui.one_line(hunk.text) })
+    end
+    if #file.hunks == 0 and vim.fn.filereadable(path) == 1 then
+      table.insert(items, { filename = path, lnum = 1, text = summary(file) })
+    elseif #file.hunks == 0 then -- there is nothing to jump to
+      table.insert(items, { text = summary(file), user_data = { path = path } })
     end
   end
   return items
@@ -72,20 +83,69 @@ end
 --- The file and line under the cursor, also in the quickfix window.
 local function place()
   local item = vim.bo.buftype == "quickfix" and vim.fn.getqflist()[vim.fn.line(".")]
+  if item and item.bufnr == 0 then
+    return type(item.user_data) == "table" and item.user_data.path or "", 1
+  end
   return vim.api.nvim_buf_get_name(item and item.bufnr or 0), item and item.lnum or vim.fn.line(".")
 end
 
---- Hunks are looked up anew, since keeping or undoing one renumbers the rest.
----@param line? integer of the hunk; without it, the whole file
-local function decide(verb, path, line, on_outcome)
+--- The number of the hunk at a line of the file as it is now.
+local function hunk_at(file, line)
+  local number = 1
+  for index, hunk in ipairs(file.hunks) do
+    number = hunk.line <= line + CONTEXT_LINES and index or number
+  end
+  return number
+end
+
+--- Each hunk's first line in the diff's new side, and its added and removed rows, which typing nearby does not alter.
+local function diff_hunks(file)
+  local starts, changes = {}, {}
+  for row in vim.gsplit(file.view.diff, "\n") do
+    local start = row:match("^@@ %S+ %+(%d+)")
+    if start then
+      table.insert(starts, tonumber(start))
+      table.insert(changes, "")
+    elseif row:find("^[-+]") then
+      changes[#changes] = changes[#changes] .. row .. "\n"
+    end
+  end
+  return starts, changes
+end
+
+--- The number that the hunk at a line of an earlier diff has now, or nil if that is in doubt.
+local function hunk_as_shown(file, shown, line)
+  local starts, seen = diff_hunks(shown)
+  local _, now = diff_hunks(file)
+  local number = 1
+  for index, start in ipairs(starts) do
+    number = start <= line and index or number
+  end
+  if vim.deep_equal(seen, now) then
+    return number
+  end
+  local function alike(changes)
+    return vim.tbl_filter(function(index)
+      return changes[index] == seen[number]
+    end, vim.fn.range(1, #changes))
+  end
+  return #alike(seen) == 1 and #alike(now) == 1 and alike(now)[1] or nil
+end
+
+--- Hunks are looked up anew, since keeping or undoing one renumbers the rest, and typing moves them.
+---@param find_hunk? fun(file: table): integer? without it, the whole file is meant
+local function decide(verb, path, find_hunk, on_outcome)
   fetch(false, function(changes)
     local file = file_at(changes, path)
     if not file then
       return ui.notify("This file has no changes to keep or undo. `:Loop changes` lists those that have.")
     end
-    local number = line and #file.hunks > 0 and 1
-    for index, hunk in ipairs(number and file.hunks or {}) do
-      number = hunk.line <= line + CONTEXT_LINES and index or number
+    local number
+    if find_hunk and #file.hunks > 0 then
+      number = find_hunk(file)
+      if not number then
+        return ui.notify("The changes are no longer as they were shown. `:Loop diff` shows them again.")
+      end
     end
     send(('/diff %s "%s" %s'):format(verb, file.view.path, number or ""), on_outcome)
   end)
@@ -98,7 +158,10 @@ function M.decide(verb, scope)
     return send("/diff " .. verb)
   end
   local path, line = place()
-  decide(verb, path, scope == "hunk" and line or nil)
+  local function find_hunk(file)
+    return hunk_at(file, line)
+  end
+  decide(verb, path, scope == "hunk" and find_hunk or nil)
 end
 
 local function show(file, line)
@@ -106,7 +169,10 @@ local function show(file, line)
   local function action(verb, is_hunk)
     return function()
       local here = is_hunk and vim.fn.line(".", vim.fn.bufwinid("^loop://after$")) or nil
-      decide(verb, path, here, function()
+      local function find_hunk(latest)
+        return hunk_as_shown(latest, file, here)
+      end
+      decide(verb, path, is_hunk and find_hunk or nil, function()
         fetch(true, function(changes)
           diff.close(M)
           local rest = is_hunk and file_at(changes, path)
@@ -143,7 +209,7 @@ function M.diff(path)
     if file and file.before and file.after then
       show(file)
     else
-      ui.notify(file and ui.one_line(file.view.path) .. " is not text." or NOTHING)
+      ui.notify(file and summary(file) or NOTHING)
     end
   end)
 end
