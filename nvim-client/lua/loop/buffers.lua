@@ -1,5 +1,6 @@
 --- The server's edits, saves and reloads of the user's buffers.
 local client = require("loop.client")
+local saving = require("loop.saving")
 local ui = require("loop.ui")
 
 local M = {}
@@ -152,6 +153,7 @@ function M.save(document)
   if not was_saved then
     return ui.notify("The edited buffer could not be saved. " .. problem, vim.log.levels.WARN)
   end
+  saving.note_in_step(buf)
   for _, server in ipairs(vim.lsp.get_clients({ bufnr = buf, method = "textDocument/didSave" })) do
     server:notify("textDocument/didSave", { textDocument = { uri = document.uri } })
   end
@@ -178,6 +180,7 @@ function M.reload()
   for _, buf in ipairs(vim.api.nvim_list_bufs()) do
     if vim.api.nvim_buf_is_loaded(buf) and vim.bo[buf].buflisted then
       M.refresh(buf)
+      saving.note_file_change(buf)
     end
   end
   client.share_buffers()

@@ -1,5 +1,6 @@
 --- The connection to `loop lsp`.
 local config = require("loop.config")
+local saving = require("loop.saving")
 local ui = require("loop.ui")
 
 local M = {}
@@ -45,6 +46,7 @@ local function share(buf)
     return
   elseif is_document(buf) then
     vim.lsp.buf_attach_client(buf, client.id)
+    saving.follow(buf)
   elseif client.attached_buffers[buf] then
     vim.lsp.buf_detach_client(buf, client.id)
   end
@@ -76,6 +78,18 @@ local function watch_buffers()
       if client and client.attached_buffers[event.buf] then
         vim.lsp.buf_detach_client(event.buf, client.id)
       end
+    end,
+  })
+  vim.api.nvim_create_autocmd({ "BufReadPost", "BufWritePost" }, {
+    group = group,
+    callback = vim.schedule_wrap(function(event)
+      saving.note_in_step(event.buf)
+    end),
+  })
+  vim.api.nvim_create_autocmd({ "BufUnload", "BufFilePre" }, {
+    group = group,
+    callback = function(event)
+      saving.forget(event.buf)
     end,
   })
   -- Neovim keeps a buffer's version when it reloads it, and an edit meant for the old text would pass for fresh.
