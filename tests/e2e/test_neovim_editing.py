@@ -1,5 +1,7 @@
 """The plugin and the user's buffers, in real Neovim."""
 
+import subprocess
+
 import pytest
 
 from support.neovim import RUFF
@@ -253,6 +255,116 @@ def test_hunks_are_kept_and_undone_from_the_quickfix_list_and_the_diff(model, st
     vim.click("Undo all")
     vim.until(lambda: hunks() == [])
     assert path.read_text() == vim.text("a b.py") + "\n" == NUMBERED.replace("line 2\n", "A\n")
+
+
+def change_three_lines(model, vim):
+    changed = NUMBERED.replace("line 2\n", "A\n").replace("line 15\n", "B\n").replace("line 28\n", "C\n")
+    model.will(read(), call("write", path="a.py", content=changed), say("Done."))
+    vim.finish("go", "1 file changed")
+
+
+def type_in_file(vim, keys):
+    """Types in the first window, and waits for the last key."""
+    vim.press(f"<Esc>1<C-w>w{keys}<Esc>:let g:typed = 1<CR>")
+    vim.until(lambda: vim.nvim.api.get_mode()["blocking"] or vim.eval("get(g:, 'typed')"))
+    assert not vim.nvim.api.get_mode()["blocking"], "Neovim is asking a question."
+    vim.command("unlet g:typed")
+
+
+def hunk_lines(vim):
+    return [item["lnum"] for item in vim.eval("getqflist()")]
+
+
+@pytest.mark.parametrize("saving", ["", ":write<CR>"], ids=["unsaved", "saved"])
+def test_hunks_are_kept_and_undone_around_the_users_typing(model, start_neovim, project, saving):
+    (path := project / "a.py").write_text(NUMBERED)
+    vim = start_neovim("a.py")
+    change_three_lines(model, vim)
+    vim.press("<Esc>gq")
+    vim.until(lambda: hunk_lines(vim) == [2, 15, 28])
+    type_in_file(vim, f"Gobelow<Esc>14Gobetween<Esc>gg10Oabove<Esc>{saving}")
+    assert hunk_lines(vim) == [12, 26, 39]
+    type_in_file(vim, "26G:Loop undo<CR>")
+    vim.until(lambda: len(hunk_lines(vim)) == 2 and not vim.state("is_busy"))
+    assert hunk_lines(vim) == [12, 39]
+    type_in_file(vim, "12G:Loop keep<CR>")
+    vim.until(lambda: hunk_lines(vim) == [39] and not vim.state("is_busy"))
+    type_in_file(vim, ":Loop undo file<CR>")
+    vim.until(lambda: hunk_lines(vim) == [] and not vim.state("is_busy"))
+    kept = NUMBERED.replace("line 2\n", "A\n")
+    typed = "above\n" * 10 + kept.replace("line 15", "between\nline 15") + "below\n"
+    assert (vim.text("a.py") + "\n", path.read_text()) == (typed, typed if saving else kept)
+    type_in_file(vim, ":checktime<CR>:write<CR>")
+    assert path.read_text() == typed
+
+
+def test_typing_in_one_hunk_leaves_the_others_usable_even_from_an_older_diff(model, start_neovim, project):
+    (project / "a.py").write_text(NUMBERED)
+    vim = start_neovim("a.py")
+    change_three_lines(model, vim)
+    type_in_file(vim, "2GA mine<Esc>8G20onew<Esc>:Loop changes<CR>")
+    vim.until(lambda: hunk_lines(vim) == [2, 35, 48])
+    type_in_file(vim, "35G:Loop undo<CR>")
+    vim.until(lambda: hunk_lines(vim) == [2, 48] and not vim.state("is_busy"))
+    vim.command("Loop diff")
+    vim.in_diff()
+    vim.command("call appendbufline('a.py', 5, repeat(['later'], 30))")
+    vim.press("Gdo")
+    vim.until(lambda: hunk_lines(vim) == [2])
+    lines = NUMBERED.replace("line 2\n", "A mine\n").splitlines()
+    assert vim.text("a.py").split("\n") == lines[:5] + ["later"] * 30 + lines[5:8] + ["new"] * 20 + lines[8:]
+
+
+@pytest.mark.parametrize("types_first", [True, False], ids=["typed before", "typed after"])
+def test_a_commands_change_is_undone_under_unsaved_typing(model, start_neovim, project, types_first):
+    (path := project / "a.py").write_text(NUMBERED)
+    vim = start_neovim("a.py", init="vim.cmd('autocmd BufWritePre a.py let g:formatted = 1')")
+    if types_first:
+        type_in_file(vim, "Gomine")
+    model.will(call("bash", command="sed -i 's/^line 2$/by the shell/' a.py"), say("Done."))
+    vim.finish("go", "1 file changed")
+    if not types_first:
+        assert "by the shell" in vim.text("a.py")
+        type_in_file(vim, "Gomine")
+    vim.finish("/undo", "Restored")
+    assert (path.read_text(), vim.text("a.py")) == (NUMBERED, f"{NUMBERED}mine")
+    type_in_file(vim, ":checktime<CR>:write copy.py<CR>:write<CR>")
+    assert path.read_text() == (project / "copy.py").read_text() == f"{NUMBERED}mine\n"
+    assert vim.eval("[&modified, g:formatted]") == [0, 1]
+
+
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_writing_over_a_change_that_the_buffer_lacks_still_asks(model, start_neovim, project, is_undone):
+    (path := project / "a.py").write_text(NUMBERED)
+    vim = start_neovim("a.py")
+    type_in_file(vim, "Gomine")
+    model.will(call("bash", command="sed -i 's/^line 2$/by the shell/' a.py"), say("Done."))
+    vim.finish("go", "1 file changed")
+    if is_undone:
+        vim.finish("/undo", "Restored")
+        path.write_text("by another program\n")
+    vim.press("<Esc>1<C-w>w:write<CR>")
+    vim.answer("really want to write", "n")
+    assert "mine" not in path.read_text()
+
+
+def test_gits_state_and_a_folder_are_listed_and_undone(model, start_neovim, project):
+    subprocess.run(["git", "init", "-q", project], check=True)
+    vim = start_neovim()
+    commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first"
+    model.will(call("bash", command=f"mkdir empty; {commit}", grants=["git"]), say("Done."))
+    vim.send("go")
+    vim.click("Accept")
+    vim.ends_with("2 files changed")
+    vim.click(" .git")
+    vim.until(lambda: ".git: git's own state changed" in vim.notices)
+    vim.press("gq")
+    vim.until(lambda: vim.eval("&buftype") == "quickfix")
+    assert vim.eval("getqflist()")[1]["text"] == "empty: Created folder"
+    vim.press("j<CR>:copen<CR>2G:Loop undo<CR>")
+    vim.until(lambda: len(hunk_lines(vim)) == 1)
+    assert not (project / "empty").exists()
+    assert vim.eval("v:errmsg") == ""
 
 
 @pytest.mark.parametrize(("mode", "keys", "kept"), [("auto", "g2", True), ("auto", "g3", False), ("ask", "g2", True)])

@@ -1,5 +1,6 @@
 """The chat panel, on `loop serve`, in Chromium."""
 
+import subprocess
 import threading
 import time
 
@@ -203,6 +204,24 @@ def test_changes_are_kept_or_undone_by_hunk(tab, model, project):
     expect(tab.transcript.locator(".shown .loop-added")).to_have_text("+END")
     expect(tab.transcript.get_by_role("button", name="Undo")).to_have_count(0)  # it would outlive this diff
     tab.button("Keep a.txt").click()
+    expect(changes).to_be_hidden()
+
+
+def test_gits_state_and_a_folder_are_among_the_changes(tab, model, project):
+    subprocess.run(["git", "init", "-q", project], check=True)
+    commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first"
+    model.will(call("bash", command=f"mkdir empty; {commit}", grants=["git"]), say("Committed."))
+    tab.send("commit")
+    tab.button("Allow once").click()
+    changes = tab.page.locator(".changes")
+    changes.get_by_text("2 files").click()
+    for name, summary in {".git": "git's own state changed", "empty": "Created folder"}.items():
+        changes.get_by_text(name, exact=True).click()
+        expect(changes).to_contain_text(summary)
+    tab.button("Undo empty").click()
+    expect(changes).to_contain_text("1 file")
+    assert not (project / "empty").exists()
+    tab.button("Keep .git").click()
     expect(changes).to_be_hidden()
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import subprocess
 import threading
 from contextlib import ExitStack
 
@@ -16,6 +17,15 @@ from support.vscode import install_extension, running_vscode
 
 pytestmark = pytest.mark.timeout(400)
 DIRTY = re.compile(r"\bdirty\b")
+NUMBERED = "".join(f"line {number}\n" for number in range(1, 31))
+# The whole file fits on the screen, and no suggestion takes the Enter key.
+PLAIN_TYPING = {"editor.fontSize": 10, "editor.lineHeight": 14, "editor.quickSuggestions": {"other": "off"}}
+COUNT_FEWEST_LENSES = """() => {
+  const count = () => document.querySelectorAll(".codelens-decoration:has(a)").length;
+  window.fewestLenses = count();
+  new MutationObserver(() => (window.fewestLenses = Math.min(window.fewestLenses, count())))
+    .observe(document.body, { childList: true, subtree: true });
+}"""
 
 
 @pytest.fixture(scope="session")
@@ -139,7 +149,7 @@ def test_changes_are_saved_then_kept_or_undone_and_a_selection_is_rewritten(star
     code.ask("Rename", "Three rows.")
     assert model.last.results[-1].strip() == "3"
     expect(code.tab).not_to_have_class(DIRTY)
-    lenses = code.page.locator(".codelens-decoration")
+    lenses = code.lenses
     expect(lenses).to_have_count(3)
     lenses.first.get_by_text("Undo").click()
     expect(lenses).to_have_count(2)
@@ -169,6 +179,132 @@ def test_changes_are_saved_then_kept_or_undone_and_a_selection_is_rewritten(star
     expect(code.notifications).to_contain_text("loop has finished.")
     expect(code.status).to_contain_text("finished")
     assert (project / "asked.txt").read_text() == "yes\n"
+
+
+def test_hunks_are_marked_kept_and_undone_around_the_users_typing(start, model, home, project):
+    install_loop(home)
+    (path := project / "a.txt").write_text(NUMBERED)
+    code = start(PLAIN_TYPING)
+    code.open("a.txt")
+    code.open_chat()
+    rows = ["row 2", "row 11", "row 20", "row 29"]
+    changed = re.sub(r"line (2|11|20|29)\n", r"row \1\n", NUMBERED)
+    model.will(call("read", path="a.txt"), call("write", path="a.txt", content=changed), say("Four rows."))
+    code.ask("Rename", "Four rows.")
+    code.shows_marks(rows, rows)
+
+    code.page.evaluate(COUNT_FEWEST_LENSES)
+    code.type_at(30, "\nbelow")
+    code.type_at(10, "\nbetween")
+    code.type_at(1, "\nabove")
+    code.shows_marks(rows, rows)
+    code.page.wait_for_timeout(1500)  # the list is fetched again in this pause
+    code.shows_marks(rows, rows)
+    assert code.page.evaluate("fewestLenses") == 4
+
+    code.page.keyboard.type(" it")
+    code.lenses.first.get_by_text("Undo").click()
+    code.shows_marks(rows[1:], rows[1:])
+    wait_for(lambda: path.read_text() == changed.replace("row 2\n", "line 2\n"))
+    code.type_at(13, " is mine")
+    code.shows_marks(["row 11 is mine", *rows[2:]], rows[2:])
+    code.lenses.nth(1).get_by_text("Undo").click()
+    code.shows_marks(["row 11 is mine", "row 29"], ["row 29"])
+    code.lenses.first.get_by_text("Keep").click()
+    code.shows_marks(["row 29"], ["row 29"])
+
+    typed = NUMBERED.replace("line 1\n", "line 1\nabove it\n").replace("line 11", "between\nrow 11 is mine")
+    code.type_at(33, "!")
+    code.press("Control+s")
+    wait_for(lambda: path.read_text() == typed.replace("line 29", "row 29") + "below!\n")
+    code.shows_marks(["row 29"], ["row 29"])
+    code.page.keyboard.type("!")
+    code.run("loop: Undo All Changes")
+    expect(code.changes).to_be_hidden()
+    code.shows_marks([], [])
+    code.press("Control+s")
+    wait_for(lambda: path.read_text() == f"{typed}below!!\n")
+
+
+@pytest.mark.full
+def test_a_hunk_that_typing_splits_and_clicks_at_any_time_after_a_key(start, model, home, project):
+    install_loop(home)
+    original = "".join(f"line {number}\n" for number in range(1, 50))
+    (path := project / "a.txt").write_text(original)
+    code = start(PLAIN_TYPING | {"editor.lineHeight": 10})
+    code.open("a.txt")
+    code.open_chat()
+    changed = re.sub(r"line (2|9|17|25|33|41|49)\n", r"row \1\n", original)
+    model.will(call("read", path="a.txt"), call("write", path="a.txt", content=changed), say("Renamed."))
+    code.ask("Rename", "Renamed.")
+    code.changes.get_by_text("1 file").click()
+    code.changes.get_by_text("a.txt").click()
+    buttons = code.changes.get_by_role("button", name="Undo hunk")
+    expect(buttons).to_have_count(6)
+    code.type_at(5, "\nmine")
+    expect(buttons).to_have_count(7)
+    expect(code.lenses).to_have_count(7)
+    for undone, pause_ms in enumerate((0, 200, 350, 500, 650, 750, 900), 1):
+        code.type_at(6, "!")
+        code.page.wait_for_timeout(pause_ms)
+        code.lenses.first.get_by_text("Undo").click(delay=80)
+        expect(code.lenses).to_have_count(7 - undone)
+    code.press("Control+s")
+    wait_for(lambda: path.read_text() == original.replace("line 5\n", "line 5\nmine!!!!!!!\n"))
+
+
+def test_a_commands_changes_are_undone_under_unsaved_typing(start, model, home, project):
+    install_loop(home)
+    subprocess.run(["git", "init", "-q", project], check=True)
+    (path := project / "a.txt").write_text(NUMBERED)
+    code = start(PLAIN_TYPING)
+    code.open("a.txt")
+    code.open_chat()
+    sed = call("bash", command="sed -i 's/^line 2$/by the shell/' a.txt")
+
+    def undo_and_save(on_disk, typed):
+        code.send("/undo")
+        expect(code.changes).to_be_hidden()
+        expect(code.text).not_to_contain_text("by the shell")
+        expect(code.tab).to_have_class(DIRTY)
+        assert path.read_text() == on_disk
+        code.leave_chat()
+        code.press("Control+s")
+        wait_for(lambda: path.read_text() == typed)
+
+    code.type_at(30, "\nbefore")
+    model.will(sed, say("Once."))
+    code.ask("Use sed", "Once.")
+    expect(code.changes).to_contain_text("1 file")
+    code.shows_marks([], [])
+    undo_and_save(NUMBERED, f"{NUMBERED}before\n")
+
+    model.will(sed, say("Twice."))
+    code.ask("Again", "Twice.")
+    code.shows_marks(["by the shell"], ["by the shell"])
+    code.type_at(31, "\nafter")
+    undo_and_save(f"{NUMBERED}before\n", f"{NUMBERED}before\nafter\n")
+
+    commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first"
+    model.will(call("bash", command=f"mkdir empty; {commit}", grants=["git"]), say("Committed."))
+    code.send("Commit")
+    code.chat.get_by_role("button", name="Allow once").click()
+    code.sees("Committed.")
+    code.changes.get_by_text("2 files").click()
+    for name, summary in {".git": "git's own state changed", "empty": "Created folder"}.items():
+        code.changes.get_by_role("button", name=f"Open the diff of {name}").press("Enter")
+        expect(code.notifications).to_contain_text(f"{name}: {summary}")
+    expect(code.tab).to_contain_text("a.txt")
+    code.run("loop: Keep All Changes")
+    expect(code.changes).to_be_hidden()
+
+    code.type_at(32, "\nlast")
+    model.will(call("read", path="a.txt"), call("edit", path="a.txt", old_string="line 9", new_string="9"))
+    model.will(sed, say("Thrice."))
+    code.ask("Both ways", "Thrice.")
+    code.leave_chat()
+    code.press("Control+s")
+    expect(code.notifications).to_contain_text("The content of the file is newer")
 
 
 @pytest.mark.full

@@ -22,6 +22,14 @@ COPY_IMAGE = """(bytes) => {
   const png = new Blob([new Uint8Array(bytes)], { type: "image/png" });
   return navigator.clipboard.write([new ClipboardItem({ [png.type]: png })]);
 }"""
+MARKED_LINES = """() => {
+  const top = (element) => element.getBoundingClientRect().top;
+  const all = (selector) => [...document.querySelectorAll(`.editor-instance ${selector}`)]
+    .filter((element) => element.checkVisibility({ visibilityProperty: true }))
+    .sort((one, other) => top(one) - top(other));
+  const textAt = (mark) => all(".view-line").find((line) => top(line) >= top(mark))?.textContent.replace(/\\s/g, " ");
+  return [all(".codelens-decoration").map(textAt), all(".view-overlays [class*=TextEditorDecorationType]").map(textAt)];
+}"""
 SETTINGS = {
     "chat.disableAIFeatures": True,
     "editor.minimap.enabled": False,
@@ -99,6 +107,7 @@ class Window:
         self.tab = page.locator(".tab.active")
         self.text = page.locator(".editor-instance > .monaco-editor .view-lines")
         self.diff = page.locator(".editor-instance .monaco-diff-editor")
+        self.lenses = page.locator(".codelens-decoration")
         self.changes = self.chat.locator(".changes")
         self.attached = self.chat.locator(".composer .chip")
         self.input = page.locator(".quick-input-widget input[type=text]")
@@ -118,6 +127,18 @@ class Window:
     def open(self, name):
         self.pick(name, name)
         expect(self.tab).to_contain_text(name)
+
+    def type_at(self, line, text):
+        """Types at the end of a line, which counts from 1."""
+        self.text.click(position={"x": 400, "y": 5})
+        self.press("Control+Home", *["ArrowDown"] * (line - 1), "End")
+        self.page.keyboard.type(text, delay=20)
+
+    def shows_marks(self, lenses, tinted):
+        """Waits until the lines with these texts, and no others, have a code lens above them and are tinted."""
+        with suppress(AssertionError):
+            wait_for(lambda: self.page.evaluate(MARKED_LINES) == [lenses, tinted])
+        assert self.page.evaluate(MARKED_LINES) == [lenses, tinted]
 
     def fill_in(self, text):
         """VS Code's own input box."""
