@@ -24,7 +24,7 @@ from loop_server.store.versions import (
 )
 from loop_server.tools.files.document import buffer_bytes
 from loop_server.tools.files.text import BOM, with_lf
-from loop_server.tools.files.unsaved import buffer_text, is_unsaved
+from loop_server.tools.files.unsaved import as_saved, buffer_text, is_unsaved
 from loop_server.workspace import Workspace
 
 # git rewrites these by the way, and nothing depends on them.
@@ -101,7 +101,8 @@ class Planner:
             is_unsaved_work = is_dirty and wanted != now and now != ABSENT
             return Plan(path, Layer(now, wanted), is_doubtful=not is_clean or is_unsaved_work)
         # An edit that was made in the editor is on the disk only if it was saved, and may be spelled otherwise there.
-        wanted, is_clean = self._shifted(now, shifts, skips_buffer_edits=True)
+        saved = [self._as_on_disk(shift, now) if shift.in_buffer else shift for shift in shifts]
+        wanted, is_clean = self._shifted(now, saved, skips_buffer_edits=True)
         in_buffer = self._contents.remember(buffer_bytes(text), _BUFFER_MODE)
         spelled = [self._as_in_buffer(shift, text) for shift in shifts]
         wanted_in_buffer, is_buffer_clean = self._shifted(in_buffer, spelled)
@@ -129,6 +130,20 @@ class Planner:
             is_clean &= shift.is_certain or result in (None, version) or is_folder(version) or version == ABSENT
             version = version if result is None else result
         return version, is_clean
+
+    def _as_on_disk(self, shift: Shift, now: str) -> Shift:
+        on_disk = self._contents.load(now) if is_file(now) else None
+
+        def spelled(version: str) -> str:
+            content = self._contents.load(version)
+            if content is None or on_disk is None:
+                return version
+            return self._contents.remember(as_saved(buffer_text(content), on_disk), mode_of(version))
+
+        try:
+            return shift._replace(start=spelled(shift.start), end=spelled(shift.end))
+        except UnicodeError:
+            return shift
 
     def _as_in_buffer(self, shift: Shift, text: str) -> Shift:
         def spelled(version: str) -> str:

@@ -21,6 +21,13 @@ def buffer_text(content: bytes) -> str:
     return content.decode(_editors_codec(content)).removeprefix(BOM)
 
 
+def as_saved(text: str, content: bytes) -> bytes:
+    """Return what an editor would write over that content. Raises UnicodeError if its encoding lacks a character."""
+    codec = _editors_codec(content)
+    bom = BOM if content.decode(codec).startswith(BOM) else ""
+    return (bom + text.removeprefix(BOM)).encode(codec)
+
+
 def fits_encoding(path: Path, text: str) -> bool:
     """Where it does not, an editor would save a stand-in for each character that the file's encoding lacks."""
     try:
