@@ -47,8 +47,8 @@ async def measure(project, count):
     files = {f"p{n // 500}/m{n // 10}/f{n}.py": f"value = {n}\n" * 250 for n in range(count)}
     make_repository(project, files | {".gitignore": ".env\n"})
     (project / ".env").write_text("A=1\n")
-    await asyncio.sleep(2)  # git rereads files that are as new as its index
-    git(project, "status")
+    await asyncio.sleep(2)  # what is newer than this is looked at again each time
+    git(project, "gc", "-q")  # as in a clone
     workspace = Workspace.at(project)
     print(f"{count:,} files in {count // 10:,} folders")
 
@@ -68,6 +68,7 @@ async def measure(project, count):
         await show("remove a file of 900 MB", partial(shell.run, "rm big"), runs=1)
         await show("100 MB of output", partial(shell.run, "head -c 100000000 /dev/zero"), runs=3)
         await time_cancel(shell, bench)
+        await bare("rm", "-r", "node_modules", cwd=project)
         bench.permissions.mode = "full"
         await show("first unsandboxed command (which copies)", partial(shell.run, "true"), runs=1)
         await show("unsandboxed `true`", partial(shell.run, "true"))

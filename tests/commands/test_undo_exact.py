@@ -327,9 +327,21 @@ async def test_a_commands_change_leaves_the_disk_under_an_unsaved_buffer(chat, t
     user.open_buffers[path] = NUMBERED + "unsaved\n"
     editing = call("read", path="a.py") + call("edit", path="a.py", old_string="line 30\n", new_string="edited\n")
     await turn("one", bash("sed -i 's/^line 2$/sed/' a.py"), editing)
+    assert "Keep or undo the whole file" in (await chat.send("/diff keep a.py 1")).detail
     await chat.send("/undo")
     assert (path.read_text(), user.open_buffers[path]) == (NUMBERED, NUMBERED + "unsaved\n")
     assert user.questions == []
+
+
+async def test_a_build_is_one_entry_beside_the_work(chat, turn, project):
+    make_repository(project, {".gitignore": "dist\n", "src/a.js": "1"})
+    await turn("one", bash("echo 2 > src/a.js; mkdir -p dist/x; for n in $(seq 60); do echo $n > dist/x/$n.js; done"))
+    await chat.send("/diff")
+    diffs = [event for event in chat.of("view") if event.view.type == "diff"]
+    assert [event.view.path for event in diffs] == ["src/a.js", "dist"]
+    assert "60 files written" in diffs[1].view.diff
+    await chat.send(diffs[1].actions[1].command)
+    assert ((project / "dist").exists(), (project / "src/a.js").read_text()) == (False, "2\n")
 
 
 async def test_a_dotfiles_repository_does_not_make_the_home_folder_the_workspace(model, open_chat, home, user):

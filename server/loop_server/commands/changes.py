@@ -40,7 +40,8 @@ async def diff(call: Invocation) -> None:
             uncovered = not_covered(call, session.log.path(session.log.head))
             call.say("\n\n".join(["No changes are left to keep or undo on this branch.", *uncovered]))
         elif verb not in ("keep", "undo"):
-            await _show(call, latest.turn, _select(call, latest.items, call.argument)[0])
+            items = latest.items if call.argument else latest.overview(session.workspace.root)
+            await _show(call, latest.turn, _select(call, items, call.argument)[0])
         else:
             is_forced = rest.rpartition(" ")[2] == "force" and not _named(call, latest.items, rest)
             chosen, hunk = _select(call, latest.items, rest.removesuffix("force").strip() if is_forced else rest)

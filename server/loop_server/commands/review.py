@@ -15,7 +15,7 @@ _HUNK = re.compile(r"^@@ -\d+,\d+ \+(\d+),\d+ @@\n((?: .*\n)*)([-+].*)", re.MULT
 async def changed_files(session: Session, *, with_text: bool) -> Changes:
     session.catch_up()
     latest = latest_turn_with_changes(session.log)
-    files = latest.items if latest else []
+    files = latest.overview(session.workspace.root) if latest else []
     listed = []
     for file in files[:MAX_FILES]:
         review = await Review.of(session, file)

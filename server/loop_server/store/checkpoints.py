@@ -113,10 +113,10 @@ def _is_being_written(journal_id: str, process: int) -> bool:
 
 def _steps_since(begun: list[tuple[str, str | None]], journal: Journal, workspace: Workspace) -> list[Step]:
     from loop_server.store.rebuilt import Rebuilt
-    from loop_server.store.scan import Scan
+    from loop_server.store.scan import LastScan, Scan
 
     if scanned := [path for path, before in begun if before is None]:
-        scan = Scan(journal, scanned, Rebuilt(TrackedFiles(workspace.root)))
+        scan = Scan(journal, scanned, Rebuilt(TrackedFiles(workspace.root)), LastScan())
         scan.resume()
         return scan.take(is_last=True)
     earliest = dict(reversed(begun))

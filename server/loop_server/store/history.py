@@ -50,6 +50,8 @@ CREATE TABLE IF NOT EXISTS holds (
 ) WITHOUT ROWID;
 -- The version that a path had when it was last read, so that an unchanged file is not read again.
 CREATE TABLE IF NOT EXISTS known (path BLOB PRIMARY KEY, stamp TEXT NOT NULL, version TEXT NOT NULL) WITHOUT ROWID;
+-- A row for each time that contents were freed, which tells a process that what it remembers may be gone.
+CREATE TABLE IF NOT EXISTS sweeps (id INTEGER PRIMARY KEY);
 -- What a running command has begun to change, in case loop dies before the command ends. See `journal.py`.
 CREATE TABLE IF NOT EXISTS pending (
     journal TEXT NOT NULL, process INTEGER NOT NULL, session TEXT NOT NULL, turn INTEGER NOT NULL,

@@ -63,6 +63,7 @@ def _free_unheld(history: History) -> None:
     with history.transaction():
         if history.execute("SELECT 1 FROM pending WHERE before IS NULL LIMIT 1"):
             return
+        history.execute("INSERT INTO sweeps VALUES (NULL)")
         history.execute("DELETE FROM contents WHERE id NOT IN (SELECT content FROM holds)")
         history.execute("DELETE FROM known WHERE substr(version, 8) NOT IN (SELECT hash FROM contents WHERE hash > '')")
     history.free_unused_chunks()

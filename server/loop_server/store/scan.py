@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from loop_server.store.history import CHUNK_BYTES, stamp_of
 from loop_server.store.journal import Journal, NotKeptError, Step, without_idle
@@ -22,24 +23,38 @@ SMALL_FILES_PER_TRANSACTION = 200
 Picture = dict[str, tuple[str, str]]  # by path, a stamp and a version
 
 
+@dataclass
+class LastScan:
+    """What a session's last scan saw, which saves the next one from loading it."""
+
+    of: object = None  # the roots, and the history's state
+    picture: Picture = field(default_factory=dict)
+
+
 class Scan:
     """Its methods block. Setting `stopped` makes one that is running keep nothing more."""
 
-    def __init__(self, journal: Journal, roots: Sequence[str], rebuilt: Rebuilt) -> None:
+    def __init__(self, journal: Journal, roots: Sequence[str], rebuilt: Rebuilt, last: LastScan) -> None:
         self.left_out: dict[str, str] = {}  # why, by each path that could not be kept
         self.stopped = threading.Event()
         self._journal = journal
         self._history = journal.history
         self._roots = roots
         self._rebuilt = rebuilt
+        self._last = last
         self._picture: Picture = {}
         self._uncovered: dict[str, tuple[int, int]] = {}  # the size and time of each file that is left out
 
     def begin(self) -> None:
         for root in self._roots:
             self._journal.note_pending(root, None)
-        self.resume()
+        state = (self._roots, self._history.execute("SELECT max(id) FROM sweeps"))
+        if self._last.of == state:
+            self._picture = self._last.picture
+        else:
+            self.resume()
         self._look()
+        self._last.of, self._last.picture = state, self._picture
 
     def resume(self) -> None:
         """Start from the files as the last scan saw them, in any process."""
@@ -57,7 +72,10 @@ class Scan:
         before, uncovered = self._picture, self._uncovered
         self._look()
         self._journal.lost += [path for path in uncovered if self._uncovered.get(path) != uncovered[path]]
-        changed = {path for path, _ in before.items() ^ self._picture.items()} - uncovered.keys()
+        if self._last.picture is before:
+            self._last.picture = self._picture
+        changed = {path for path, seen in self._picture.items() if before.get(path) is not seen}
+        changed = (changed | before.keys() - self._picture.keys()) - uncovered.keys()
         changed |= {database_of(path) for path in changed} & before.keys()
         steps = []
         for path in sorted(changed):
@@ -131,10 +149,14 @@ class Scan:
                     waiting.append((path, root))
 
 
-def _children(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+def _children(folder: str) -> list[tuple[str, os.stat_result]]:
+    found = []
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            with suppress(OSError):
+            try:
                 status = entry.stat(follow_symlinks=False)
-                if not stat.S_ISSOCK(status.st_mode):
-                    yield entry.path, status
+            except OSError:
+                continue
+            if not stat.S_ISSOCK(status.st_mode):
+                found.append((entry.path, status))
+    return found

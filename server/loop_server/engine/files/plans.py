@@ -56,6 +56,7 @@ class Plan:
     buffer: Layer | None = None  # where the editor's copy must be changed in the editor
     is_doubtful: bool = False  # carrying it out may overwrite the user's work
     is_optional: bool = False  # it is passed over in silence if it cannot be carried out
+    is_split: bool = False  # the disk and the buffer each hold a change that the other lacks
 
     @property
     def changes(self) -> bool:
@@ -106,7 +107,10 @@ class Planner:
         in_buffer = self._contents.remember(buffer_bytes(text), _BUFFER_MODE)
         spelled = [self._as_in_buffer(shift, text) for shift in shifts]
         wanted_in_buffer, is_buffer_clean = self._shifted(in_buffer, spelled)
-        return Plan(path, Layer(now, wanted), Layer(in_buffer, wanted_in_buffer), not (is_clean and is_buffer_clean))
+        plan = Plan(path, Layer(now, wanted), Layer(in_buffer, wanted_in_buffer), not (is_clean and is_buffer_clean))
+        missed = (self._contents.shifted(in_buffer, shift) == in_buffer for shift in spelled if not shift.in_buffer)
+        plan.is_split = wanted != now and wanted_in_buffer != in_buffer and any(missed)
+        return plan
 
     def version_on_disk(self, path: Path, *, wants_content: bool = False, unless: str = "") -> str:
         """No link is followed. With `wants_content`, a small file is held for merging, unless it is that version."""

@@ -38,24 +38,29 @@ class Review:
         self._item = item
         self._name = name
         self._present = present
+        self._is_split = False
 
     @classmethod
     async def of(cls, session: Session, item: Item) -> Review:
         contents, file = Contents(session.log.database.history), item.parts[0]
         shown = Shift(file.before, file.after, any(shift.in_buffer for shift in file.shifts), file.is_certain)
-        present = None
-        if not item.is_git and is_file(file.before) and is_file(file.after):
+        if len(file.shifts) > 1:  # from the first version to the last, it holds what the user wrote in between
+            shown = shown._replace(is_certain=False)
+        present, is_split = None, False
+        if item.is_file and is_file(file.before) and is_file(file.after):
             planner = Planner(contents, session.workspace, dict(session.host.buffers()))
             plan = await asyncio.to_thread(planner.plan, file.undoing._replace(shifts=_as_certain(file.undoing.shifts)))
             is_in_buffer = plan.buffer is not None and plan.buffer.changes
             layer = plan.buffer if plan.buffer and is_in_buffer else plan.disk
-            present = (plan.buffer or plan.disk).now
+            present, is_split = (plan.buffer or plan.disk).now, plan.is_split
             if layer.changes and not plan.is_doubtful:
                 shown = Shift(layer.wanted, layer.now, is_in_buffer or shown.in_buffer, file.is_certain)
-        return cls(item, session.workspace.show(item.path), contents, shown, present)
+        review = cls(item, session.workspace.show(item.path), contents, shown, present)
+        review._is_split = is_split
+        return review
 
     async def view(self) -> DiffView:
-        if self._item.is_git or self._item.parts[0].is_folder:
+        if not self._item.is_file:
             return DiffView(path=self._name, diff=f"\\ {self._summary()}\n", added=0, removed=0)
         try:
             before, after = await asyncio.to_thread(self._documents)
@@ -92,6 +97,10 @@ class Review:
         count = sum(line.startswith("@@") for line in (await self.view()).diff.split("\n"))
         if not 1 <= hunk <= count:
             raise UsageError(f"{self._name} has no hunk {hunk}. /diff shows them, and they count from 1.")
+        if self._is_split:
+            raise UsageError(
+                f"{self._name} has changes on the disk that its buffer lacks. Keep or undo the whole file."
+            )
         if count == 1:
             return self.shown.end if wanted(1) else self.shown.start
         before, after = self._documents()
@@ -106,7 +115,7 @@ class Review:
             before, after = map(self.contents.load, self.shown[:2])
         except StoreError as error:
             raise ToolError(str(error)) from error
-        if before is None or after is None or self._item.is_git or self._item.parts[0].is_folder:
+        if before is None or after is None or not self._item.is_file:
             raise ToolError("it is not a text that is kept")
         return Document.decoded(self._name, before, None), Document.decoded(self._name, after, None)
 
@@ -123,6 +132,10 @@ class Review:
     def _summary(self) -> str:
         if self._item.is_git:
             return encodable(f"git's own state changed: {self._git_names()}")
+        if self._item.is_group:
+            files = [file for file in self._item.parts if not file.is_folder]
+            deleted = sum(file.after == ABSENT for file in files)
+            return f"An ignored folder: {len(files) - deleted:,} files written, {deleted:,} deleted"
         before, after = self.shown[:2]
         if ABSENT in (before, after):
             return ("Created" if after else "Deleted") + (" folder" if self._item.parts[0].is_folder else "")

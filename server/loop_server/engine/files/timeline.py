@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from loop_server.engine.files.merging import Shift, joined
@@ -15,6 +15,8 @@ from loop_server.store.changes import Change, ChangeLog
 from loop_server.store.git import git_folder_of, is_git_object
 from loop_server.store.log import SessionLog
 from loop_server.store.versions import ABSENT, database_of, is_folder
+
+MOST_LISTED_IF_IGNORED = 5
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class FileChange:
 
 @dataclass(frozen=True)
 class Item:
-    """What the user sees as one change: a file, an empty folder, or all that changed in a repository's `.git`."""
+    """What the user sees as one change: a file, an empty folder, or all that changed in `.git` or an ignored folder."""
 
     path: Path
     parts: list[FileChange]
@@ -75,6 +77,14 @@ class Item:
     @property
     def is_git(self) -> bool:
         return git_folder_of(str(self.path)) is not None
+
+    @property
+    def is_group(self) -> bool:
+        return self.is_git or len(self.parts) > 1
+
+    @property
+    def is_file(self) -> bool:
+        return not self.is_group and not self.parts[0].is_folder
 
 
 class TurnChanges:
@@ -93,6 +103,29 @@ class TurnChanges:
             if file.is_pending and (git_folder or not (file.is_folder and comes_or_goes and str(path) in implied)):
                 parts[git_folder or str(path)].append(file)
         return [Item(Path(path), files) for path, files in sorted(parts.items()) if not all(map(_is_idle, files))]
+
+    def overview(self, root: Path) -> list[Item]:
+        """Return the items, with each much-changed ignored folder as one, so that a build does not bury the work."""
+        from loop_server.tools.search.ignore import Rules
+
+        @cache
+        def standing(folder: Path) -> Rules | Path:
+            """Return the rules for a folder's entries, or else the outermost ignored folder at or above it."""
+            if folder == root or root not in folder.parents:
+                return Rules.at(str(folder))
+            above = standing(folder.parent)
+            if isinstance(above, Path):
+                return above
+            return folder if above.ignores(folder.name, is_folder=True) else above.enter(folder.name)
+
+        listed, ignored = [], defaultdict(list)
+        for item in self.items:
+            folder = standing(item.path.parent)
+            (ignored[folder] if isinstance(folder, Path) and not item.is_git else listed).append(item)
+        for folder, items in ignored.items():
+            is_many = len(items) > MOST_LISTED_IF_IGNORED
+            listed += [Item(folder, [file for item in items for file in item.parts])] if is_many else items
+        return listed
 
     def with_companions(self, items: Sequence[Item]) -> list[FileChange]:
         """Return these items' changes, with those of the folders above them and of the rest of each database."""

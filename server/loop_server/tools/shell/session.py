@@ -15,7 +15,7 @@ from loop_server.safety.sandbox.layout import Launch
 from loop_server.safety.sandbox.questions import Questions
 from loop_server.store.git import find_program
 from loop_server.store.rebuilt import Rebuilt
-from loop_server.store.scan import Scan
+from loop_server.store.scan import LastScan, Scan
 from loop_server.tools.base import ToolContext, ToolOutput
 from loop_server.tools.shell.environment import command_environment
 from loop_server.tools.shell.job import Job, new_worktrees
@@ -37,6 +37,7 @@ class Shell:
         self._session_id = session_id
         self._sandbox = Sandbox(boundary, Process.start)
         self._unsettled: list[Job] = []
+        self._last_scan = LastScan()
 
     async def run(self, command: str, grants: Collection[str], timeout: float, context: ToolContext) -> ToolOutput:
         live = LiveOutput(context.report)
@@ -170,7 +171,7 @@ class Shell:
             context.checkpoints.record_gap("The home folder is too large to copy, so this cannot be undone.")
             return
         roots = [*self._boundary.roots, *job.confinement.paths("write")]
-        job.scan = Scan(job.journal, roots, Rebuilt(self._boundary.tracked))
+        job.scan = Scan(job.journal, roots, Rebuilt(self._boundary.tracked), self._last_scan)
         scanning = asyncio.create_task(asyncio.to_thread(job.scan.begin))
         try:
             await asyncio.shield(scanning)
