@@ -55,7 +55,7 @@ def git_is_granted(model, settings):
         "rm -rf data big.bin db.sqlite3 empty",
         "for f in data/*/* big.bin db.sqlite3; do echo x > $f; done",
         "truncate -s 3 big.bin; chmod 400 data/raw/a.csv; chmod 500 data/raw; mv data moved",
-        "ln -sf /etc/hosts db.sqlite3",
+        "ln -s /etc/hosts link; cp -a link copy; mv copy db.sqlite3; mv data/raw data/old; ln -s old data/raw",
         "tar cf /tmp/all.tar data && rm -r data && mkdir other && tar xf /tmp/all.tar -C other && cp -a other data",
         "mv data node_modules; rm -r node_modules; mkfifo pipe; rmdir empty; touch empty",
         python("import mmap; f = open('big.bin', 'r+b'); mmap.mmap(f.fileno(), 0)[5:9] = b'oops'"),

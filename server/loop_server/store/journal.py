@@ -115,7 +115,10 @@ class Journal:
             entry = self._entries.get(path)
             if entry and entry.stamp is None:
                 entry.stamp = _stamp(path)
-                self._unread.add(path)
+                if entry.stamp:
+                    self._unread.add(path)
+                else:
+                    entry.after = ABSENT
 
     def doubt(self, path: str) -> None:
         """Note that someone else wrote a file while the command had it open."""
@@ -143,7 +146,7 @@ class Journal:
         with self._lock:
             path = self._unread.pop() if self._unread else ""
             entry = self._entries.get(path)
-            if entry and entry.stamp is not None and _size(path) <= NOTED_AT_ONCE_BYTES:
+            if entry and entry.stamp and _size(path) <= NOTED_AT_ONCE_BYTES:
                 version = self.version_now(path)
                 entry.after = version if _stamp(path) == entry.stamp else None
 
@@ -215,8 +218,8 @@ def _stamp(path: str) -> Stamp:
         status = os.lstat(path)
     except OSError:
         return ()
-    if stat.S_ISDIR(status.st_mode):
-        return (status.st_mode,)
+    if not stat.S_ISREG(status.st_mode):
+        return status.st_mode, status.st_ino
     return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns
 
 

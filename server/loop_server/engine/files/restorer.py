@@ -80,8 +80,6 @@ class Restorer:
     def _keep_both_sides(self, plan: Plan) -> None:
         if plan.disk.now == UNREADABLE:
             raise ToolError("what is there now cannot be read, so it could not be kept")
-        if os.path.realpath(plan.path.parent) != str(plan.path.parent):
-            raise ToolError("its folder is now a link")
         if not self._contents.hold(plan.disk.wanted, self._holder):
             raise ToolError("its earlier content is not in the undo history")
         if not self._contents.hold(plan.disk.now, self._holder):

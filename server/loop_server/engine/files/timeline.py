@@ -118,7 +118,8 @@ class TurnChanges:
                 return above
             return folder if above.ignores(folder.name, is_folder=True) else above.enter(folder.name)
 
-        listed, ignored = [], defaultdict(list)
+        listed: list[Item] = []
+        ignored: dict[Path, list[Item]] = defaultdict(list)
         for item in self.items:
             folder = standing(item.path.parent)
             (ignored[folder] if isinstance(folder, Path) and not item.is_git else listed).append(item)
