@@ -52,6 +52,10 @@ def prepare_home(boundary: Boundary, layout: Layout, *, is_mounted: bool, has_se
     shared = [path for path in (*layout.readable, *layout.roots) if path.startswith(layout.home + os.sep)]
     linked = [] if is_mounted else [path for path in shared if not is_within(path, str(layout.workspace.home))]
     settings = {name: without_credentials(start_of(os.path.join(layout.home, name))) for name in COPIED_SETTINGS}
+    # Before version 11, pnpm reads only npm's variables, and npm warns of one that it does not know.
+    settings[".config/pnpm/rc"] += f"\nstore-dir={_store_for_commands(layout, os.environ, is_mounted=is_mounted)}\n"
+    if is_mounted:
+        _make_room_for_store(layout)
     settings[".gitconfig"] = _git_settings(boundary, has_secrets=has_secrets)
     settings[".config/git/ignore"] = _git_ignores(boundary, layout)
     for name, text in settings.items():
@@ -71,9 +75,9 @@ def home_variables(layout: Layout, environment: Mapping[str, str], *, is_mounted
     variables = {name: value for name, value in environment.items() if name not in STATE_VARIABLES}
     variables["HOME"] = layout.home if is_mounted else str(layout.workspace.private_home)
     variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), tmp)
-    variables |= QUIET
-    store = pnpm_store(layout, environment) if is_mounted else str(layout.workspace.private_home / PNPM_STORE)
-    return variables | dict.fromkeys(("npm_config_store_dir", "pnpm_config_store_dir"), store)
+    return (
+        variables | QUIET | {"pnpm_config_store_dir": _store_for_commands(layout, environment, is_mounted=is_mounted)}
+    )
 
 
 def pnpm_store(layout: Layout, environment: Mapping[str, str]) -> str:
@@ -101,6 +105,18 @@ def clear_way(private: Path, path: Path) -> None:
         if (private / folder).is_symlink() or (private / folder).is_file():
             (private / folder).unlink()
         (private / folder).mkdir(exist_ok=True)
+
+
+def _store_for_commands(layout: Layout, environment: Mapping[str, str], *, is_mounted: bool) -> str:
+    return pnpm_store(layout, environment) if is_mounted else str(layout.workspace.private_home / PNPM_STORE)
+
+
+def _make_room_for_store(layout: Layout) -> None:
+    """PNPM_HOME is shown read-only, so the private store can be mounted there only on a folder that exists."""
+    store = pnpm_store(layout, os.environ)
+    if layout.shows(store) and not layout.is_in_root(store):
+        with suppress(OSError):
+            os.mkdir(store)
 
 
 def _copy_setting(layout: Layout, name: str, content: bytes) -> None:

@@ -28,6 +28,8 @@ COMPANIONS = (
 )
 _HOST = re.compile(r"[a-z0-9_.:-]{1,253}")
 _GIT_OPTIONS_WITH_VALUES = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
+# GIT_SSH_COMMAND overrides the user's other ways to choose an ssh command, so it has to look them up itself.
+_CONFIGURED_SSH = """run() { eval "$(git config core.sshCommand || echo '"${GIT_SSH:-ssh}"')" '"$@"'; }; run"""
 # ssh knows no HTTP proxy, so it is given this program to speak through one.
 _SSH_RELAY = """
 import os, select, socket, sys
@@ -73,7 +75,7 @@ class Gateway:
         await self.serve(listener, self._proxy)
         names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
         relay = shlex.join([os.path.realpath(sys.executable), "-ISc", "import os; exec(os.environ['LOOP_SSH_RELAY'])"])
-        ssh = os.environ.get("GIT_SSH_COMMAND", "ssh")
+        ssh = os.environ.get("GIT_SSH_COMMAND", _CONFIGURED_SSH)
         return {
             **dict.fromkeys(names, f"http://127.0.0.1:{port}"),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1,0.0.0.0"),

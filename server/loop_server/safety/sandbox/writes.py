@@ -155,6 +155,8 @@ class WriteRules:
             place = path if os.path.exists(path) else folder
             self.questions.block(path, f'it is outside the workspace. The grant "write {place}" opens it')
         elif folder in (self.layout.home, str(workspace.root.parent)) and name[:1] != "." and folder != "/tmp":
+            if path == os.path.join(self.layout.home, "go"):  # Go's cache, the one that has no dot
+                return
             advice = f'For the real one, use the grant "write {path}"'
             self.questions.note(
                 f"[{path} is in a private folder of the sandbox, which the user does not see. {advice}.]"

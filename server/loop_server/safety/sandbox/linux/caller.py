@@ -18,6 +18,10 @@ _PAGE_BYTES, _MAX_PATH_BYTES, _MAX_LINKS, _MAX_ARGUMENTS = 4096, 4096, 40, 200
 _THROUGH_DESCRIPTOR = re.compile(r"/(?:proc/(?:self|thread-self)|dev)/(fd/\d+|cwd)(/.*)?", re.DOTALL)
 
 
+class MissingFolderError(FileNotFoundError):
+    """A folder on the way to `filename` does not exist."""
+
+
 class Place(NamedTuple):
     """A path as the caller sees it, with no link among its folders."""
 
@@ -126,7 +130,10 @@ class Caller:
             if not path.startswith("/") or not name:
                 raise OSError(errno.ENOENT, "not a place in a folder")
             is_folder_itself = name in (".", "..")
-            folder = kernel.open_folder_under(root, path if is_folder_itself else parent or "/")
+            try:
+                folder = kernel.open_folder_under(root, path if is_folder_itself else parent or "/")
+            except FileNotFoundError:
+                raise MissingFolderError(errno.ENOENT, "no such folder", path) from None
             try:
                 parent, status = os.readlink(f"/proc/self/fd/{folder}"), os.fstat(folder)
                 target = _link_target(folder, name) if follow and not is_folder_itself else None

@@ -16,7 +16,7 @@ from typing import BinaryIO, NamedTuple
 
 from loop_server.safety.credentials import with_credentials_of
 from loop_server.safety.sandbox.linux import kernel
-from loop_server.safety.sandbox.linux.caller import Caller, Place
+from loop_server.safety.sandbox.linux.caller import Caller, MissingFolderError, Place
 from loop_server.safety.sandbox.linux.kernel import AT_EMPTY_PATH, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW
 from loop_server.safety.sandbox.linux.open_files import OpenFiles
 from loop_server.safety.sandbox.linux.seccomp import number_of
@@ -197,7 +197,7 @@ class FileCalls:
         """`times` are two `struct timespec`, or None for now. Undo does not keep times, so a folder's need no rule."""
         with self._attribute_target(caller, start, address, flags) as target:
             arguments = (target.folder, os.fsencode(target.name), times, AT_SYMLINK_NOFOLLOW)
-            if target.has_type(stat.S_IFREG) and not is_git_object(target.path):
+            if not target.has_type(stat.S_IFDIR) and not is_git_object(target.path):
                 with self._changing(caller, target):
                     _unshared(target)
                     return kernel.call("utimensat", *arguments)
@@ -314,6 +314,10 @@ class FileCalls:
             path = caller.text(address)
             if path != os.devnull:
                 return caller.locate(start, path, follow=follow)
+        except MissingFolderError as error:
+            # The folder may be made before the kernel looks, which would then find a read-only disk.
+            if self._is_in_root(os.path.normpath(error.filename)):
+                raise
         except OSError:
             pass  # the kernel finds the same fault, and names it best
         raise NotOursError
@@ -366,7 +370,9 @@ class FileCalls:
             if address is None or (flags & AT_EMPTY_PATH and not caller.text(address)):
                 place = caller.place_of_descriptor(start)
             else:
-                place = caller.locate(start, caller.text(address), follow=not flags & AT_SYMLINK_NOFOLLOW)
+                path = caller.text(address)
+                is_folder = os.path.basename(path) in ("", ".", "..")  # such a name is never that of a link
+                place = caller.locate(start, path, follow=is_folder or not flags & AT_SYMLINK_NOFOLLOW)
             if place is None:
                 raise NotOursError
             with self._target(caller, place, is_change=True, in_private=not self._has_mounts) as target:
