@@ -149,6 +149,12 @@ async def test_a_command_that_kills_all_it_can_does_not_end_the_sandbox(shell):
     assert (await shell.run("pgrep sleep || echo none")).text == "none"
 
 
+async def test_a_job_that_kills_the_waiting_keeper_does_not_fail_the_next_command(shell):
+    await shell.run("echo ready; sleep 0.5; kill -9 -1; touch /tmp/killed", background=True)
+    await wait_for(lambda: (shell.workspace.private_tmp / "killed").exists())
+    assert (await shell.run("echo hi")).text == "hi"
+
+
 async def test_secrets_need_their_grant(shell, project, home, monkeypatch):
     write_files(project, {".env": "A=hunter2", "a b/.env.local": "hunter2", "tls/server.pem": KEY, "real": "hunter2"})
     write_files(home, {".ssh/anything": "hunter2", ".netrc": "hunter2", ".config/gh/hosts.yml": "hunter2"})

@@ -66,10 +66,10 @@ class Survey:
         return self._verdicts[path][1]
 
     def _listing(self, folder: str) -> _Listing:
-        stamp, known = _settled_stamp(folder), self._listings.get(folder)
-        if known and stamp and known.stamp == stamp:
+        known = self._listings.get(folder)
+        if known and known.stamp and known.stamp == _stamp(folder):
             return known
-        listing = self._listings[folder] = _Listing(stamp)
+        listing = self._listings[folder] = _Listing(_settled_stamp(folder))
         found = Findings()
         try:
             for entry in list(os.scandir(folder)):
@@ -100,10 +100,15 @@ class Survey:
                     found.sockets.append(path)
 
 
-def _settled_stamp(path: str) -> Stamp | None:
+def _stamp(path: str) -> Stamp | None:
     """Unlike the time of modification, the time of change cannot be set back."""
     try:
         status = os.lstat(path)
     except OSError:
         return None
-    return (status.st_ino, status.st_ctime_ns) if time.time_ns() - status.st_ctime_ns > CLOCK_TICK_NS else None
+    return status.st_ino, status.st_ctime_ns
+
+
+def _settled_stamp(path: str) -> Stamp | None:
+    stamp = _stamp(path)
+    return stamp if stamp and time.time_ns() - stamp[1] > CLOCK_TICK_NS else None

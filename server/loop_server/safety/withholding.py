@@ -33,7 +33,7 @@ class Withholding:
         values = set(_in_environment())
         for path in secret_files:
             values |= self._values_in(path, is_all_secret=True)
-        for path in (*settings_files, *home_settings, *self._login_files()):
+        for path in (*settings_files, *_existing(home_settings), *self._login_files()):
             values |= self._values_in(path, is_all_secret=False)
         for path in examples:
             values -= self._values_in(path, is_all_secret=True)
@@ -79,10 +79,14 @@ class Withholding:
         return self._read[path][1]
 
     def _login_files(self) -> Iterator[str]:
-        for login in self._secrets.logins:
+        for login in _existing(self._secrets.logins):
             yield login
             with suppress(OSError), os.scandir(login) as entries:
                 yield from (entry.path for entry in islice(entries, FILES_PER_LOGIN_FOLDER))
+
+
+def _existing(paths: Iterable[str]) -> Iterator[str]:
+    return (path for path in paths if os.access(path, os.F_OK))
 
 
 def _in_environment() -> Iterator[str]:

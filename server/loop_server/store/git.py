@@ -52,7 +52,7 @@ def is_git_object(path: str) -> bool:
 
 def read_plain_file(path: str) -> bytes:
     """The content of a regular file that no link leads to. Anything else, such as a pipe, reads as empty."""
-    if os.path.realpath(path) != path or not os.path.isfile(path) or not os.access(path, os.R_OK):
+    if not os.access(path, os.R_OK) or not os.path.isfile(path) or os.path.realpath(path) != path:
         return b""
     return Path(path).read_bytes()
 

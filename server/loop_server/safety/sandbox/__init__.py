@@ -164,13 +164,20 @@ class Sandbox:
 
         assert self._linux
         make_socket = box.make_socket if box.recipe.has_own_network else None
-        if make_socket:
-            launch = await _through_proxy(launch, gateway, make_socket(socket.AF_INET))
-        supervisor = None
-        if self._linux.is_supervised:
+        command, supervisor = box.new_command(), None
+        try:
+            if command.proxy_socket and make_socket:
+                launch = await _through_proxy(launch, gateway, command.proxy_socket)
+            elif command.proxy_socket:
+                command.proxy_socket.close()
+        except BaseException:
+            command.dismiss()
+            raise
+        if box.recipe.is_supervised:
             ports = Ports(gateway, make_socket, publishes=request.is_background)
             supervisor = Supervisor(rules, gateway, ports, has_mounts=self._linux.has_mounts)
-        return box.run(launch, self._linux.filter_for(rules.layout), supervisor, request.listeners)
+        command.run(launch, supervisor, request.listeners)
+        return command
 
     async def _start_under_seatbelt(
         self, launch: Launch, request: Request, gateway: Gateway, layout: Layout

@@ -12,7 +12,7 @@ from loop_server.safety.guard import Confinement
 from loop_server.safety.sandbox.layout import Layout
 from loop_server.safety.secrets import start_of
 from loop_server.safety.survey import Findings
-from loop_server.safety.toolchains import is_system, passes_through
+from loop_server.safety.toolchains import SYSTEM, is_system, passes_through
 from loop_server.store.git import Repository, read_plain_file, repository_around
 from loop_server.store.versions import content_hash
 from loop_server.workspace import is_within
@@ -79,14 +79,16 @@ def _hide(layout: Layout, boundary: Boundary, findings: Findings, confinement: C
         paths += (path for path in personal if path not in layout.readable and not boundary.is_open(path))
     if "secrets" not in confinement.grants:
         paths += (*boundary.secrets.locations, *_untracked_secrets(boundary, findings))
-        paths = [path for path in paths if path not in confinement.paths("read") or is_within(path, loop_home)]
+        granted = confinement.paths("read")
+        paths = [path for path in paths if path not in granted or is_within(path, loop_home)]
         for repository in boundary.repositories:
             settings = os.path.join(repository.common, "config")
             text = os.fsdecode(read_plain_file(settings))
             if (harmless := without_credentials(text)) != text and layout.shows(settings):
                 layout.hidden[settings] = os.fsencode(harmless)
-    for path in paths:
-        if os.access(path, os.F_OK) and (is_system(path) or layout.shows(path)):
+    in_view = tuple(place.rstrip(os.sep) + os.sep for place in (*SYSTEM, *layout.roots, *layout.readable))
+    for path in dict.fromkeys(paths):
+        if (path + os.sep).startswith(in_view) and os.access(path, os.F_OK):
             layout.hidden[path] = None if os.path.isdir(path) else _stand_in(path)
 
 

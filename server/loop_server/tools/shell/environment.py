@@ -40,10 +40,12 @@ def command_environment(workspace: Workspace, secrets: Secrets, with_credentials
 
 def _is_launchers_environment(workspace: Workspace) -> bool:
     """Whether `uv run` or `uvx` put loop's environment on PATH. One that the user activated is theirs, and stays."""
+    if "UV" not in os.environ or sys.prefix == sys.base_prefix:
+        return False
     prefix = Path(sys.prefix).resolve()
     is_in_its_project = workspace.root.is_relative_to(prefix.parent) and (prefix.parent / "pyproject.toml").exists()
     is_projects = prefix.is_relative_to(workspace.root) or is_in_its_project
-    return "UV" in os.environ and sys.prefix != sys.base_prefix and (workspace.is_broad or not is_projects)
+    return workspace.is_broad or not is_projects
 
 
 def _leave_own_environment(environment: dict[str, str]) -> None:

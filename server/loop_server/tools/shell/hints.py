@@ -11,29 +11,26 @@ from loop_server.safety.sandbox.layout import Layout
 from loop_server.safety.toolchains import is_system
 from loop_server.workspace import is_within
 
-MOST_HINTS = 3
-_REFUSED = re.compile(r"permission denied|read-only|readonly|not permitted|\bE(ACCES|ROFS|PERM)\b", re.IGNORECASE)
-_MISSING = re.compile(r"no such file|not found|does not exist|cannot (open|access|find)|\bENOENT\b", re.IGNORECASE)
-_NETWORK = re.compile(
-    r"could(n't| not) (resolve|translate) host|name resolution|name or service not known|nodename nor servname"
-    r"|dns error|network is unreachable|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b|UnknownHost|no such host",
-    re.IGNORECASE,
+MOST_HINTS, MOST_PATHS_TRIED, TAIL_CHARACTERS = 3, 50, 500
+# How programs word each kind of failure, in lower case. Plain phrases are found much faster than a pattern.
+_REFUSED = ("permission denied", "read-only", "readonly", "not permitted", "eacces", "erofs", "eperm")
+_MISSING = ("no such file", "not found", "does not exist", "cannot open", "cannot access", "cannot find", "enoent")
+_NETWORK = (
+    *("resolve host", "translate host", "name resolution", "name or service not known", "nodename nor servname"),
+    *("dns error", "network is unreachable", "eai_again", " enotfound", "enetunreach", "unknownhost", "no such host"),
 )
-_NO_SOCKET = re.compile(
-    r"(socket|connect|listen|bind).*(not permitted|EPERM)|(not permitted|EPERM).*socket", re.I | re.S
-)
-_HOST_SERVICE = re.compile(r"docker daemon|gpg failed|no new privileges", re.IGNORECASE)
-_LOGIN = re.compile(
-    r"permission denied \(publickey|host key verification|could not read username|authentication failed"
-    r"|unable to locate credentials|auth login|\bE401\b|401 unauthori[sz]ed",
-    re.IGNORECASE,
+_SOCKET_CALLS = ("socket", "connect", "listen", "bind")
+_HOST_SERVICE = ("docker daemon", "gpg failed", "no new privileges")
+_LOGIN = (
+    *("permission denied (publickey", "host key verification", "could not read username", "authentication failed"),
+    *("unable to locate credentials", "auth login", "code e401", "401 unauthori"),
 )
 _PATH = re.compile(r"""(?<![\w/.:~}-])(?:~|\$HOME|\.\.)?/[^\s"'`:;,|&<>()‘’]+""")  # noqa: RUF001
 
 
 def blocked_writes(output: str, blocked: Mapping[str, str], boundary: Boundary, *, failed: bool) -> list[str]:
     """Programs try many writes that they can do without, so one is told only if the output shows that it mattered."""
-    is_complaining = failed or bool(_REFUSED.search(output))
+    is_complaining = failed or _says(output.lower(), _REFUSED)
     by_advice: dict[str, str] = {}
     for path, advice in sorted(blocked.items(), key=lambda item: os.path.basename(item[0]) not in output):
         is_named = os.path.basename(path) in output
@@ -53,17 +50,25 @@ def likely_causes(
     failed: bool,
 ) -> list[str]:
     """Guess at what the sandbox cannot see: a read that found nothing, or a name that did not resolve."""
-    evidence = output if failed else output[-500:]  # a pipe can hide a failure
-    causes = list(_hidden_secrets(command, evidence if failed else "", layout, hidden_variables))
-    if _MISSING.search(evidence) or _REFUSED.search(evidence) or failed:
+    evidence = output if failed else output[-TAIL_CHARACTERS:]  # a pipe can hide a failure
+    words = evidence.lower()
+    causes = list(_hidden_secrets(f"{command}\n{evidence}" if failed else command, layout, hidden_variables))
+    if _says(words, _MISSING + _REFUSED):
         causes += _unseen_paths(f"{command}\n{evidence}", layout, boundary)
-    if failed and _LOGIN.search(evidence):
+    elif failed:
+        causes += _unseen_paths(f"{command}\n{evidence[-TAIL_CHARACTERS:]}", layout, boundary)
+    if failed and _says(words, _LOGIN):
         causes.append(("hides the user's logins", "secrets"))
-    if _NETWORK.search(evidence):
+    if _says(words, _NETWORK):
         causes.append(("reaches the network only through its HTTP proxy, which this program did not use", "network"))
-    elif failed and not boundary.has_private_tmp and _NO_SOCKET.search(evidence):
+    elif (
+        failed
+        and not boundary.has_private_tmp
+        and _says(words, _SOCKET_CALLS)
+        and _says(words, ("not permitted", "eperm"))
+    ):
         causes.append(("has no network here, not even a localhost", "network"))
-    if failed and _HOST_SERVICE.search(evidence):
+    if failed and _says(words, _HOST_SERVICE):
         causes.append(("keeps the machine's services out of reach", "unsandboxed"))
     by_grant = {grant: what for what, grant in reversed(causes) if grant not in confinement.grants}
     hints = []
@@ -74,17 +79,27 @@ def likely_causes(
     return hints[:MOST_HINTS]
 
 
-def _hidden_secrets(command: str, output: str, layout: Layout, variables: Collection[str]) -> Iterator[tuple[str, str]]:
-    words = set(re.findall(r"[\w.-]*\w", f"{command}\n{output}"))
-    for path, stand_in in layout.hidden.items():
-        name = os.path.basename(path)
-        if stand_in is not None and name in words and name != "config" and layout.is_in_root(path):
-            yield f"hides the secret file {layout.workspace.show(layout.workspace.locate(path))}", "secrets"
-    yield from ((f"hides the variable {name}", "secrets") for name in variables if name in words)
+def _says(words: str, phrases: tuple[str, ...]) -> bool:
+    return any(phrase in words for phrase in phrases)
+
+
+def _hidden_secrets(text: str, layout: Layout, variables: Collection[str]) -> Iterator[tuple[str, str]]:
+    by_name = {
+        os.path.basename(path): path
+        for path, stand_in in layout.hidden.items()
+        if stand_in is not None and layout.is_in_root(path)
+    }
+    suspects = [name for name in (*by_name, *variables) if name != "config" and name in text]
+    words = set(re.findall(r"[\w.-]*\w", text)) if suspects else set()
+    for name in filter(words.__contains__, suspects):
+        if name in by_name:
+            yield f"hides the secret file {layout.workspace.show(layout.workspace.locate(by_name[name]))}", "secrets"
+        else:
+            yield f"hides the variable {name}", "secrets"
 
 
 def _unseen_paths(text: str, layout: Layout, boundary: Boundary) -> Iterator[tuple[str, str]]:
-    for name in list(dict.fromkeys(_PATH.findall(text)))[:50]:
+    for name in list(dict.fromkeys(_PATH.findall(text)))[:MOST_PATHS_TRIED]:
         located = layout.workspace.locate(name.replace("$HOME", "~").rstrip("."))
         path = os.path.realpath(located)
         is_seen = is_system(path) or layout.shows(path) or is_within(path, "/proc") or is_within(path, "/dev")

@@ -38,6 +38,7 @@ class Shell:
         self._sandbox = Sandbox(boundary, Process.start)
         self._unsettled: list[Job] = []
         self._last_scan = LastScan()
+        self._bash: str | None = None
 
     async def run(self, command: str, grants: Collection[str], timeout: float, context: ToolContext) -> ToolOutput:
         live = LiveOutput(context.report)
@@ -134,6 +135,7 @@ class Shell:
             await self._sandbox.probe()
         confinement = await guard.allow_command(command, grants, self._strength(command, grants), background=background)
         environment = command_environment(self._workspace, self._boundary.secrets, "secrets" in confinement.grants)
+        environment.setdefault("SHELL", argv[0])  # or bash asks the system's user database for it
         capture = Capture(self._workspace.scratch / "output", self._session_id)
         job = Job(
             Questions(guard, command), confinement, capture, context.checkpoints if confinement.writable else None
@@ -207,10 +209,10 @@ class Shell:
             raise ToolError(f"The command is over {MAX_COMMAND_BYTES:,} bytes. Write it to a file, and run that.")
         if not self._workspace.folder.is_dir():
             raise ToolError(f"The session's folder, {self._workspace.folder}, no longer exists.")
-        bash = find_program("bash", self._workspace.root)
-        if bash is None:
+        self._bash = self._bash or find_program("bash", self._workspace.root)
+        if self._bash is None:
             raise ToolError("bash is not on PATH. The user must install it (on Windows, with Git for Windows).")
-        return [bash, "-c", "--", command]
+        return [self._bash, "-c", "--", command]
 
 
 def _describe_exit(code: int) -> str:

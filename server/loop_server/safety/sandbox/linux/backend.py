@@ -31,7 +31,7 @@ class Linux:
         self._bubblewrap = find_program("bwrap", root)
         self._landlock = kernel.landlock_version()
         self._boxes: list[Box] = []
-        self._has_worked = False
+        self._last: tuple[Layout, Box] | None = None
         self._lock = threading.Lock()
         self.problem = "" if self._bubblewrap else f"bubblewrap is not installed. {INSTALL}"
         self.is_supervised = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= SUPERVISION_SINCE
@@ -53,21 +53,38 @@ class Linux:
     def box_for(self, layout: Layout) -> Box:
         """Return a running box with that layout, starting one if need be. It blocks, and raises NoSandboxError."""
         with self._lock:
+            # Landlock's rules name each entry of some folders, and a socket can change hands, while a layout stays.
+            if self._last and self.has_mounts and not layout.sockets:
+                last_layout, box = self._last
+                if (
+                    layout == last_layout
+                    and box in self._boxes
+                    and box.is_alive
+                    and box.recipe.inodes == self._inodes(layout)
+                ):
+                    return box
             while True:
                 try:
                     box = self._find_or_start(layout)
                 except NoSandboxError as error:
-                    if self._has_worked or not self.has_mounts:
+                    if self._last or not self.has_mounts:
                         raise NoSandboxError(self.problem or f"The sandbox does not start: {error}.") from None
                     self._bubblewrap, self.problem = None, f"bubblewrap does not start: {error}. {ALLOW_NAMESPACES}"
                     continue
-                if self.is_supervised and not box.can_be_supervised:
+                if not box.has_filter:
+                    if not self.is_supervised:
+                        raise NoSandboxError("The sandbox does not start: the kernel refuses its seccomp filter.")
                     self.is_supervised = False
                     continue
-                self._has_worked = True
+                self._last = (layout, box)
                 return box
 
-    def filter_for(self, layout: Layout) -> bytes:
+    def close(self) -> None:
+        with self._lock:
+            while self._boxes:
+                self._boxes.pop().close()
+
+    def _filter_for(self, layout: Layout) -> bytes:
         families = [socket.AF_NETLINK]
         if self.has_mounts or layout.has_network:
             families += (socket.AF_INET, socket.AF_INET6)
@@ -77,11 +94,6 @@ class Linux:
             families.append(socket.AF_UNIX)
         watches_reads = not self.has_mounts and any(layout.is_in_root(path) for path in layout.hidden)
         return seccomp.compile_filter(tuple(families), is_supervised=self.is_supervised, watches_reads=watches_reads)
-
-    def close(self) -> None:
-        with self._lock:
-            while self._boxes:
-                self._boxes.pop().close()
 
     def _find_or_start(self, layout: Layout) -> Box:
         if not self.has_mounts and not self._landlock:
@@ -95,9 +107,15 @@ class Linux:
         else:
             wrapper, covered = [], []
             ruleset = landlock.all_rules(layout, self._landlock, is_supervised=self.is_supervised)
-        paths = (*layout.roots, *layout.readable, *layout.hidden, str(layout.workspace.private_tmp))
-        inodes = [_inode(path) for path in (*paths, *([] if self.is_supervised else layout.guarded))]
-        recipe = Recipe(wrapper, covered, ruleset, inodes, self.has_mounts and not layout.has_network)
+        recipe = Recipe(
+            wrapper,
+            covered,
+            ruleset,
+            self._filter_for(layout),
+            self.is_supervised,
+            self._inodes(layout),
+            self.has_mounts and not layout.has_network,
+        )
 
         for box in [box for box in self._boxes if not box.is_alive or (box.recipe != recipe and not box.commands)]:
             self._boxes.remove(box)
@@ -111,6 +129,10 @@ class Linux:
         canary.touch()
         self._boxes.append(Box(recipe, canary, next(networks, None)))
         return self._boxes[-1]
+
+    def _inodes(self, layout: Layout) -> list[int]:
+        paths = (*layout.roots, *layout.readable, *layout.hidden, str(layout.workspace.private_tmp))
+        return [_inode(path) for path in (*paths, *([] if self.is_supervised else layout.guarded))]
 
 
 def _inode(path: str) -> int:

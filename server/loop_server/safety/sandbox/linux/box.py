@@ -1,4 +1,4 @@
-"""A sandbox that stays up between commands, and a command that runs in it."""
+"""A sandbox that stays up between commands."""
 
 import asyncio
 import fcntl
@@ -8,22 +8,19 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from loop_server.errors import ToolError
-from loop_server.safety.sandbox.layout import LEFTOVERS_NOTE, Launch, NoSandboxError
+from loop_server.safety.sandbox.layout import NoSandboxError
 from loop_server.safety.sandbox.linux import kernel
+from loop_server.safety.sandbox.linux.command import Command, in_memory, receive
 from loop_server.safety.sandbox.linux.landlock import Ruleset
 from loop_server.safety.sandbox.linux.seccomp import number_of
-from loop_server.safety.sandbox.linux.supervisor import Supervisor
 
 START_SECONDS = 20
-STOP_SECONDS = 1.0  # a process stuck in the kernel must not hold the session
-KILLED = -9
+SPARE_AFTER_SECONDS = 0.006  # by then, the last result is on its way to the model
 _NS_GET_USERNS = 0xB701
 
 
@@ -33,6 +30,8 @@ class Recipe(NamedTuple):
     wrapper: list[str]  # bubblewrap and its arguments, or nothing
     covered: list[tuple[bytes, bytes]]
     ruleset: Ruleset
+    program: bytes  # the seccomp filter of each command
+    is_supervised: bool
     inodes: list[int]  # of what is mounted or named in a rule, since a file that is replaced loses both
     has_own_network: bool
 
@@ -42,9 +41,10 @@ class Box:
         """Start it, which blocks. It must fail to read `canary`. `network` is another box's, which it is to share."""
         self.recipe = recipe
         self.commands: set[Command] = set()
+        self._spare: socket.socket | None = None  # the line to a keeper that waits for a command
         self._lock = threading.Lock()
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs, _in_memory(Path(__file__).with_name("inside.py").read_bytes()) as program:
+        with theirs, in_memory(Path(__file__).with_name("inside.py").read_bytes()) as program:
             wrapper = [*recipe.wrapper, *_network_options(recipe, network), "--"] if recipe.wrapper else []
             self._process = subprocess.Popen(
                 [*wrapper, os.path.realpath(sys.executable), "-I", "-S", "-", str(theirs.fileno())],
@@ -57,18 +57,23 @@ class Box:
                 start_new_session=True,
                 preexec_fn=None if network is None else lambda: _join(network),
             )
-        setup = (recipe.covered, *recipe.ruleset, os.fsencode(canary), number_of("seccomp"))
+        setup = (
+            recipe.covered,
+            *recipe.ruleset,
+            os.fsencode(canary),
+            (number_of("seccomp"), recipe.program, recipe.is_supervised),
+        )
         message, descriptors = b"", list[int]()
-        with suppress(OSError), _in_memory(marshal.dumps(setup)) as file:
+        with suppress(OSError), in_memory(marshal.dumps(setup)) as file:
             self._line.settimeout(START_SECONDS)
             socket.send_fds(self._line, [b"setup"], [file])
-            message, descriptors = _receive(self._line)
+            message, descriptors = receive(self._line)
         if not message:
             self._line.close()
             self._process.kill()
             complaint = self._process.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
             raise NoSandboxError(complaint.rstrip(".") or "it did not start")
-        self.can_be_supervised = message == b"ready 1"
+        self.has_filter = message == b"ready 1"
         self.network = descriptors[0]
 
     @property
@@ -79,141 +84,49 @@ class Box:
         """Return a TCP socket in the box's network. Any thread may call it."""
         with self._lock:
             self._line.send(b"%d" % family)
-            _, descriptors = _receive(self._line)
+            _, descriptors = receive(self._line)
         if not descriptors:
             raise OSError("The sandbox has no such network.")
         return socket.socket(fileno=descriptors[0])
 
-    def run(
-        self,
-        launch: Launch,
-        program: bytes,
-        supervisor: Supervisor | None,
-        listeners: Sequence[Callable[[bytes], None]],
-    ) -> "Command":
-        """Start a command under that seccomp program."""
-        request = (launch.argv, str(launch.folder), launch.environment, program, supervisor is not None)
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        reader, writer = os.pipe()
-        try:
-            with theirs, self._lock, _in_memory(marshal.dumps(request)) as file:
-                socket.send_fds(self._line, [b"run"], [theirs.fileno(), file, writer])
-        except OSError as error:
-            ours.close()
-            os.close(reader)
-            raise ToolError("The sandbox has just ended. Run the command again.") from error
-        finally:
-            os.close(writer)
-        return Command(self, ours, reader, supervisor, listeners)
+    def new_command(self) -> Command:
+        """Return one that is ready to be run or dismissed."""
+        for spare in (self._spare, None):  # a command may have killed the spare keeper
+            self._spare = None
+            with suppress(OSError):
+                command = Command(spare or self._fork_keeper(), self._on_end)
+                self.commands.add(command)
+                return command
+        raise ToolError("The sandbox has just ended. Run the command again.")
 
     def close(self) -> None:
         """It ends by itself once its line is closed, and is reaped in the background."""
-        self._line.close()
+        with self._lock:
+            if self._spare:
+                self._spare.close()
+            self._line.close()
         os.close(self.network)
         threading.Thread(target=self._process.communicate, daemon=True).start()
 
+    def _on_end(self, command: Command) -> None:
+        self.commands.discard(command)
+        asyncio.get_running_loop().call_later(SPARE_AFTER_SECONDS, self._fork_spare)
 
-class Command:
-    """A `Running` command in a box."""
+    def _fork_spare(self) -> None:
+        """A fork and a filter take milliseconds, so the next keeper is made while the model is thinking."""
+        with suppress(OSError):
+            self._spare = self._spare or self._fork_keeper()
 
-    def __init__(
-        self,
-        box: Box,
-        line: socket.socket,
-        output: int,
-        supervisor: Supervisor | None,
-        listeners: Sequence[Callable[[bytes], None]],
-    ) -> None:
-        self.exit_code = KILLED
-        self._line = line
-        self._output = output
-        self._listeners = listeners
-        self._loop = asyncio.get_running_loop()
-        box.commands.add(self)
-        self._lifetime = asyncio.create_task(self._see_out(supervisor))
-        self._lifetime.add_done_callback(lambda _: box.commands.discard(self))
-
-    @property
-    def is_running(self) -> bool:
-        return not self._lifetime.done()
-
-    async def wait(self, seconds: float | None) -> bool:
-        await asyncio.wait([self._lifetime], timeout=seconds)
-        return not self.is_running
-
-    async def stop(self) -> None:
-        if self.is_running:
-            with suppress(OSError):
-                self._line.send(b"stop")
-            await self.wait(STOP_SECONDS)
-
-    async def _see_out(self, supervisor: Supervisor | None) -> None:
-        os.set_blocking(self._output, False)
-        self._loop.add_reader(self._output, self._read_output)
-        supervised = asyncio.Event()
+    def _fork_keeper(self) -> socket.socket:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        ours.settimeout(START_SECONDS)
         try:
-            _, listener = await self._next_message()
-            if supervisor and listener:
-                done = partial(self._loop.call_soon_threadsafe, supervised.set)
-                threading.Thread(target=supervisor.run, args=(listener[0], done), daemon=True).start()
-            else:
-                supervised.set()
-            report, _ = await self._next_message()
-            await supervised.wait()
-            while self._read_output():
-                pass
-            if report:
-                self.exit_code, has_leftovers = map(int, report.split())
-                if has_leftovers:
-                    self._tell(f"{LEFTOVERS_NOTE}\n".encode())
-        finally:
-            self._loop.remove_reader(self._output)
-            os.close(self._output)
-            self._line.close()
-
-    async def _next_message(self) -> tuple[bytes, list[int]]:
-        is_readable = asyncio.Event()
-        self._loop.add_reader(self._line, is_readable.set)
-        try:
-            await is_readable.wait()
-        finally:
-            self._loop.remove_reader(self._line)
-        try:
-            return _receive(self._line)
-        except ConnectionResetError:  # it ended without reading "stop", and its last words are still there
-            return _receive(self._line)
-
-    def _read_output(self) -> bool:
-        """Return whether there was any."""
-        try:
-            data = os.read(self._output, 256 * 1024)
-        except BlockingIOError:
-            return False
-        if data:
-            self._tell(data)
-        else:
-            self._loop.remove_reader(self._output)
-        return bool(data)
-
-    def _tell(self, data: bytes) -> None:
-        for listener in self._listeners:
-            listener(data)
-
-
-def _receive(line: socket.socket) -> tuple[bytes, list[int]]:
-    message, descriptors, _, _ = socket.recv_fds(line, 64, 1)
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    return message, descriptors
-
-
-@contextmanager
-def _in_memory(content: bytes) -> Iterator[int]:
-    """Yield the descriptor of a file that holds this, since it may be too long for one message."""
-    with open(os.memfd_create("loop"), "w+b") as file:
-        file.write(content)
-        file.seek(0)
-        yield file.fileno()
+            with theirs, self._lock:
+                socket.send_fds(self._line, [b"fork"], [theirs.fileno()])
+        except OSError:
+            ours.close()
+            raise
+        return ours
 
 
 def _network_options(recipe: Recipe, network: int | None) -> list[str]:

@@ -14,7 +14,7 @@ from loop_server.safety.sandbox.linux import kernel
 
 _RECEIVE, _SEND, _IS_WAITING, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x80082102, 0x40182103
 _CONTINUE, _SEND_DESCRIPTOR = 1, 2
-_PAGE_BYTES, _MAX_PATH_BYTES, _MAX_LINKS, _MAX_ARGUMENTS = 4096, 4096, 40, 200
+_MAX_PATH_BYTES, _MAX_LINKS, _MAX_ARGUMENTS = 4096, 40, 200
 _THROUGH_DESCRIPTOR = re.compile(r"/(?:proc/(?:self|thread-self)|dev)/(fd/\d+|cwd)(/.*)?", re.DOTALL)
 
 
@@ -65,7 +65,7 @@ class Caller:
         content = b""
         while len(content) < _MAX_PATH_BYTES:
             start = address + len(content)
-            piece, end, _ = self.memory(start, _PAGE_BYTES - start % _PAGE_BYTES).partition(b"\0")
+            piece, end, _ = self.memory(start, kernel.PAGE_BYTES - start % kernel.PAGE_BYTES).partition(b"\0")
             content += piece
             if end:
                 return os.fsdecode(content)

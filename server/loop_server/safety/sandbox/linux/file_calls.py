@@ -28,6 +28,7 @@ from loop_server.workspace import is_within
 
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 MAX_SETTINGS_BYTES = 2**20
+_DEVICES = (os.devnull, "/dev/tty")  # which every shell opens
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
@@ -312,7 +313,7 @@ class FileCalls:
     def _locate(self, caller: Caller, start: int, address: int, *, follow: bool) -> Place:
         try:
             path = caller.text(address)
-            if path != os.devnull:
+            if path not in _DEVICES:
                 return caller.locate(start, path, follow=follow)
         except MissingFolderError as error:
             # The folder may be made before the kernel looks, which would then find a read-only disk.

@@ -22,6 +22,8 @@ CLONE_NEWNS, MS_BIND = 0x20000, 0x1000
 KEPT_CAPABILITIES = 0b1011  # root works in folders that others own: CHOWN, DAC_OVERRIDE and FOWNER
 SENT_TO_ALL = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ)
 
+Seccomp = tuple[int, bytes, bool]  # the number of the call, the filter, and whether it has a supervisor
+
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -61,7 +63,7 @@ def drop_capabilities() -> None:
     call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
 
 
-def apply_filter(seccomp_call: int, program: bytes, *, is_supervised: bool) -> list[int]:
+def apply_filter(seccomp_call: int, program: bytes, is_supervised: bool) -> list[int]:
     """Return the descriptor on which the supervisor hears of calls, if there is to be one."""
     steps = ctypes.create_string_buffer(program)
     description = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
@@ -74,11 +76,11 @@ def apply_filter(seccomp_call: int, program: bytes, *, is_supervised: bool) -> l
         return [call("syscall", seccomp_call, 1, NEW_LISTENER, description)]
 
 
-def can_be_supervised(seccomp_call: int) -> bool:
+def can_apply(seccomp: Seccomp) -> bool:
     """A process has at most one supervisor, and under WSL or in another sandbox it may have one already."""
     if (child := os.fork()) == 0:
         try:
-            apply_filter(seccomp_call, struct.pack("=HBBI", 6, 0, 0, 0x7FFF0000), is_supervised=True)
+            apply_filter(*seccomp)
         except OSError:
             os._exit(1)
         os._exit(0)
@@ -137,17 +139,24 @@ def wait_for_children(alarm: int, ended: dict[int, int], seconds: float) -> bool
     return True
 
 
-def keep_command(line: socket.socket, request: int, output: int, seccomp_call: int) -> None:
-    """Run one command to its end, or until loop says anything or goes. Report its exit code, and any leftovers."""
-    with open(request, "rb") as file:
-        argv, folder, environment, program, is_supervised = marshal.load(file)
+def keep_command(line: socket.socket, seccomp: Seccomp) -> None:
+    """Get ready, and run the command that loop then sends to its end, or until loop says anything more or goes.
+
+    It reports the exit code, and whether there were leftovers.
+    """
     os.setsid()
     call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     alarm = wake_on_child_exit()
-    listener = apply_filter(seccomp_call, program, is_supervised=is_supervised)
-    socket.send_fds(line, [b"started"], listener)
+    listener = apply_filter(*seccomp)
+    socket.send_fds(line, [b"ready"], listener)
     for descriptor in listener:
         os.close(descriptor)
+    send_socket(line, socket.AF_INET)  # for the proxy
+    if not (descriptors := receive_descriptors(line)[1]):
+        return
+    request, output = descriptors
+    with open(request, "rb") as file:
+        argv, folder, environment = marshal.load(file)
     streams = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
     try:
         os.chdir(folder)
@@ -167,7 +176,7 @@ def keep_command(line: socket.socket, request: int, output: int, seccomp_call: i
     line.send(b"%d %d" % (ended[shell], has_leftovers))
 
 
-def serve(line: socket.socket, seccomp_call: int) -> None:
+def serve(line: socket.socket, seccomp: Seccomp) -> None:
     alarm = wake_on_child_exit()
     keepers: set[int] = set()
     while True:
@@ -179,23 +188,27 @@ def serve(line: socket.socket, seccomp_call: int) -> None:
             if any(ended.values()):  # a command has killed its keeper
                 send_signal(descendants(keepers), signal.SIGKILL)
             continue
-        message, descriptors, _, _ = socket.recv_fds(line, 16, 3)
+        message, descriptors = receive_descriptors(line)
         if not message:
             return
         if not descriptors:
             send_socket(line, int(message))
         elif keeper := os.fork():
             keepers.add(keeper)
+            os.close(descriptors[0])
         else:
             line.close()
-            for descriptor in descriptors:
-                os.set_inheritable(descriptor, False)
             try:
-                keep_command(socket.socket(fileno=descriptors[0]), descriptors[1], descriptors[2], seccomp_call)
+                keep_command(socket.socket(fileno=descriptors[0]), seccomp)
             finally:
                 os._exit(0)
-        for descriptor in descriptors:
-            os.close(descriptor)
+
+
+def receive_descriptors(line: socket.socket) -> tuple[bytes, list[int]]:
+    message, descriptors, _, _ = socket.recv_fds(line, 16, 2)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return message, descriptors
 
 
 def send_socket(line: socket.socket, family: int) -> None:
@@ -210,8 +223,8 @@ def send_socket(line: socket.socket, family: int) -> None:
 def main() -> None:
     line = socket.socket(fileno=int(sys.argv[1]))
     line.set_inheritable(False)
-    with open(socket.recv_fds(line, 16, 1)[1][0], "rb") as file:
-        covered, ruleset, rules, canary, seccomp_call = marshal.load(file)
+    with open(receive_descriptors(line)[1][0], "rb") as file:
+        covered, ruleset, rules, canary, seccomp = marshal.load(file)
     network = os.open("/proc/self/ns/net", os.O_RDONLY)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
@@ -230,9 +243,11 @@ def main() -> None:
     call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for number in SENT_TO_ALL:
         signal.signal(number, signal.SIG_IGN)
-    socket.send_fds(line, [b"ready %d" % can_be_supervised(seccomp_call)], [network])
+    is_usable = can_apply(seccomp)
+    socket.send_fds(line, [b"ready %d" % is_usable], [network])
     os.close(network)
-    serve(line, seccomp_call)
+    if is_usable:
+        serve(line, seccomp)
 
 
 if __name__ == "__main__":

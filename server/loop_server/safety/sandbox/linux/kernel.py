@@ -13,6 +13,10 @@ _FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC
 _WITHOUT_LINKS = struct.pack("QQQ", _FOLDER_FLAGS, 0, _RESOLVE_NO_SYMLINKS)
 _IN_ROOT = struct.pack("QQQ", _FOLDER_FLAGS, 0, _RESOLVE_IN_ROOT)
 _Span = ctypes.c_size_t * 2  # `struct iovec`
+_ZERO, _ONE = ctypes.c_ulong(0), ctypes.c_ulong(1)
+
+PAGE_BYTES = 4096
+_Page = ctypes.c_char * PAGE_BYTES
 
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH = -100, 0x100, 0x200, 0x400, 0x1000
 IN_CLOSE_WRITE = 0x08
@@ -41,11 +45,12 @@ def open_folder_under(root: int, path: str) -> int:
 
 
 def read_memory(process: int, address: int, size: int) -> bytes:
-    buffer = ctypes.create_string_buffer(size)
-    here, there = _Span(ctypes.addressof(buffer), size), _Span(address, size)
-    one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
-    count = call("process_vm_readv", process, here, one, there, one, none)
-    return buffer.raw[:count]
+    """Read at most a page of another process's memory."""
+    page, size = _Page(), min(size, PAGE_BYTES)
+    count = call(
+        "process_vm_readv", process, _Span(ctypes.addressof(page), size), _ONE, _Span(address, size), _ONE, _ZERO
+    )
+    return ctypes.string_at(page, count)
 
 
 def borrow_descriptor(process: int, number: int) -> int:
