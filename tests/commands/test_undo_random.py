@@ -19,6 +19,7 @@ SHARED = ["shared.txt", "src/shared.py", "data/shared.csv"]
 AGENTS_OWN = ["a", "src/b", "src/deep/c", "data/d", "data/raw/e", "odd name"]
 PLACES = [*AGENTS_OWN, "new", "made/by/agent", "src/deep", "data/raw", "made"]
 LINES = 60
+EVERYDAY_SEEDS = [*range(8), 412, 456]  # the last two make a folder whose only file goes again
 
 
 class Story:
@@ -98,7 +99,9 @@ def without_git(folder):
     return {name: value for name, value in picture(folder).items() if name.split(os.sep)[0] != ".git"}
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(8, 200))])
+@pytest.mark.parametrize(
+    "seed", [*EVERYDAY_SEEDS, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(8, 200))]
+)
 async def test_undo_restores_the_agents_bytes_and_keeps_the_users(model, open_chat, project, tmp_path, user, seed):
     text = "".join(f"line {number}\n" for number in range(LINES))
     make_repository(project, {".gitignore": "data/\n", "a": "tracked"})

@@ -150,8 +150,9 @@ async def test_a_command_that_kills_all_it_can_does_not_end_the_sandbox(shell):
 
 
 async def test_a_job_that_kills_the_waiting_keeper_does_not_fail_the_next_command(shell):
-    await shell.run("echo ready; sleep 0.5; kill -9 -1; touch /tmp/killed", background=True)
-    await wait_for(lambda: (shell.workspace.private_tmp / "killed").exists())
+    await shell.run("echo ready; sleep 0.5; kill -9 -1", background=True)
+    assert (await shell.run("echo first")).text == "first"
+    assert "has ended" in (await shell.job(1, wait=30)).text
     assert (await shell.run("echo hi")).text == "hi"
 
 

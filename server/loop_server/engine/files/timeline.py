@@ -90,12 +90,16 @@ class Item:
 class TurnChanges:
     def __init__(self, turn: int, changes: Iterable[Change]) -> None:
         self.turn = turn
-        self._files = {path: FileChange(path, _what_is_left(steps)) for path, steps in _by_path(changes).items()}
+        by_path = _by_path(changes)
+        self._files = {path: FileChange(path, _what_is_left(steps)) for path, steps in by_path.items()}
+        self._reviewed = {path for path, steps in by_path.items() if any(step.base is not None for step in steps)}
 
     @cached_property
     def items(self) -> list[Item]:
         """Return what is left to keep or undo. A folder that came or went with its files is not listed beside them."""
-        implied = {os.path.dirname(path) for path in self._files}
+        implied = {
+            os.path.dirname(path) for path, file in self._files.items() if file.is_pending or path in self._reviewed
+        }
         parts = defaultdict(list)
         for path, file in self._files.items():
             git_folder = git_folder_of(str(path))
