@@ -25,6 +25,7 @@ from loop_server.workspace import loop_home
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "ollama"]
 GRANT = r"network|git|secrets|unsandboxed|(read|write) .+"
+PATH_RULE = re.compile(r"(read|edit|grant read|grant write) (.+)", re.DOTALL)
 
 
 def check_rule(rule: str) -> str:

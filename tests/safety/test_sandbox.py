@@ -301,6 +301,17 @@ def test_settings_and_flags_widen_the_sandbox(model, settings, project, home, mo
         assert (refused.returncode, cause in refused.stderr) == (2, True)
 
 
+def test_a_rule_may_name_its_path_from_the_home_or_the_root_but_not_by_wildcard(model, project, home, settings):
+    write_files(home, {"notes/spec": "from home"})
+    write_files(project, {".env": "NAME=from root"})
+    model.will(call("read", path="~/notes/spec") + call("read", path=".env"), say("ok"))
+    run_loop(project, "run", "--allow", "read ~/notes", "--allow", "read .env", "go")
+    assert b"from home" in model.last.raw
+    assert b"from root" in model.last.raw
+    refused = run_loop(project, "run", "--allow", "read ~/notes/**", "go")
+    assert (refused.returncode, "has a wildcard" in refused.stderr) == (2, True)
+
+
 async def test_a_listed_path_does_not_follow_a_link_that_a_command_can_change(shell, bench, home):
     write_files(home, {"notes/a": "hunter2"})
     bench.permissions.boundary.settings = SandboxSettings(read=["data"], write=["out"])

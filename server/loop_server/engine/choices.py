@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from loop_server.config import check_rule
+from loop_server.config import PATH_RULE, check_rule
 from loop_server.errors import UsageError
 from loop_server.library.agents import DEFAULT
 from loop_server.protocol.methods import Options
@@ -117,6 +117,8 @@ class Choices:
 
     def _allow(self, rules: list[str]) -> None:
         for rule in rules:
+            if PATH_RULE.fullmatch(rule) and "*" in rule:
+                raise UsageError(f"{rule!r} has a wildcard, which rules do not have. Name the file or folder itself.")
             try:
                 self.given_rules.add(check_rule(rule))
             except ValueError as error:

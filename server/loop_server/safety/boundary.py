@@ -60,13 +60,11 @@ class Boundary:
     @property
     def roots(self) -> list[str]:
         """The workspace's root, and the other places that the user has opened for writing."""
-        return list(
-            dict.fromkeys([str(self.workspace.root), *self.added_folders, *self._resolved(self.settings.write)])
-        )
+        return list(dict.fromkeys([str(self.workspace.root), *self.added_folders, *self.resolved(self.settings.write)]))
 
     @property
     def listed_for_reading(self) -> list[str]:
-        return self._resolved(self.settings.read)
+        return self.resolved(self.settings.read)
 
     def root_of(self, path: str) -> str | None:
         return max((root for root in self.roots if is_within(path, root)), key=len, default=None)
@@ -160,12 +158,7 @@ class Boundary:
             return private if os.path.lexists(private) or not os.path.lexists(path) or path == "/tmp" else name
         return name
 
-    def _shared(self) -> list[str]:
-        workspace = self.workspace
-        own = (str(workspace.scratch), os.path.realpath(workspace.home / "agent"))
-        return [*own, *self.named_paths, *self.listed_for_reading, *self.toolchains]
-
-    def _resolved(self, names: list[str]) -> list[str]:
+    def resolved(self, names: list[str]) -> list[str]:
         """A link in the workspace may be a command's work, so a listed path that passes through one opens nothing."""
         root = self.workspace.root
         paths = [os.path.normpath(root / os.path.expanduser(name)) for name in names]
@@ -173,6 +166,11 @@ class Boundary:
         return [
             real for path, real in resolved if real == path or self.workspace.is_broad or not passes_through(path, root)
         ]
+
+    def _shared(self) -> list[str]:
+        workspace = self.workspace
+        own = (str(workspace.scratch), os.path.realpath(workspace.home / "agent"))
+        return [*own, *self.named_paths, *self.listed_for_reading, *self.toolchains]
 
     def _is_not_surveyed(self, folder: str) -> bool:
         """These are hidden from commands as a whole, or are no place for a user's files."""

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection
 from copy import copy
 from urllib.parse import urlsplit
 
+from loop_server.config import PATH_RULE
 from loop_server.errors import NobodyToAskError, RefusedError
 from loop_server.protocol.modes import Mode
 from loop_server.protocol.questions import Answer, Approval
@@ -53,7 +54,7 @@ class Permissions:
         return bool(hosts)
 
     def rules(self) -> set[str]:
-        return self.configured_rules | self._project.rules()
+        return {*map(self._with_whole_path, self.configured_rules), *self._project.rules()}
 
     async def require(self, approval: Approval) -> None:
         """Return if kept rules or the user allow it; otherwise raise RefusedError."""
@@ -74,3 +75,10 @@ class Permissions:
             raise RefusedError(f"Refused: {answer.reason}.")
         elif answer.choice != "once":
             raise RefusedError(f"The user refused: {answer.reason}" if answer.reason else "The user refused.")
+
+    def _with_whole_path(self, rule: str) -> str:
+        """A rule that the user wrote may name its path from their home or from the workspace's root."""
+        found = PATH_RULE.fullmatch(rule)
+        if found is None or found[2].startswith("/"):
+            return rule
+        return next((f"{found[1]} {path}" for path in self.boundary.resolved([found[2]])), rule)

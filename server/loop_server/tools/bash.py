@@ -25,7 +25,7 @@ class BashArguments(Arguments):
     background: bool = Field(False, description="For servers and watchers; no timeout")
     grants: list[str] = Field(
         default_factory=list,
-        description="Asks the user. git (commit, checkout), secrets (.env, logins), read PATH, write PATH,"
+        description="Asks the user. git (commit, checkout, push), secrets (.env, logins), read PATH, write PATH,"
         " network (other than HTTP), unsandboxed",
     )
 
