@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MODE_FACTS: dict[Mode, str] = {
     "read-only": "read-only (nothing can be changed; a shell writes only to /tmp, and gets no grants)",
     "ask": "ask (the user approves each edit and command)",
-    "auto": "auto (workspace edits and sandboxed commands need no approval; grants, secret files and paths elsewhere do)",
+    "auto": "auto (workspace edits and sandboxed commands need no approval; grants, secrets and other paths do)",
     "full": "full (no approvals and no sandbox)",
 }
 
