@@ -25,8 +25,8 @@ class BashArguments(Arguments):
     background: bool = Field(False, description="For servers and watchers; no timeout")
     grants: list[str] = Field(
         default_factory=list,
-        description="Asks the user. git (commit, checkout, push), secrets (.env, logins), read PATH, write PATH,"
-        " network (other than HTTP), unsandboxed",
+        description="All that it needs, even those already allowed: git (commit, checkout, push),"
+        " secrets (.env, logins), read PATH, write PATH, network (other than HTTP), unsandboxed",
     )
 
 
@@ -34,7 +34,8 @@ class Bash(Tool[BashArguments]):
     name = "bash"
     description = (
         "Run a command in a new shell, without stdin. Its sandbox hides secrets and the user's other files, and writes"
-        " only to the workspace (not .git) and a private /tmp and home. Installs need no grant: each new host asks."
+        " only to the workspace (not .git) and a private /tmp and ~, which the user never sees."
+        " Installs need no grant: each new host asks."
     )
     arguments = BashArguments
     subject = "command"

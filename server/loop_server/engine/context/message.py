@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MODE_FACTS: dict[Mode, str] = {
     "read-only": "read-only (nothing can be changed; a shell writes only to /tmp, and gets no grants)",
     "ask": "ask (the user approves each edit and command)",
-    "auto": "auto (workspace edits and sandboxed commands need no approval; grants, secrets and other paths do)",
+    "auto": "auto (edits and sandboxed commands just run; grants, secrets, editor settings and outside paths ask)",
     "full": "full (no approvals and no sandbox)",
 }
 
