@@ -4,6 +4,7 @@ import asyncio
 import os
 import sqlite3
 from contextlib import closing
+from subprocess import PIPE
 
 import pytest
 
@@ -352,3 +353,54 @@ async def test_a_dotfiles_repository_does_not_make_the_home_folder_the_workspace
     await chat.send("go")
     assert chat.session.workspace.root == home / "proj"
     assert os.listdir(home / "Documents") == ["thesis"]
+
+
+@pytest.mark.parametrize("users_move", ["checkout -qb mine", "branch -m renamed"])
+async def test_a_merges_files_stay_while_head_holds_the_merge(model, open_chat, project, users_move):
+    make_repository(project, {"app.py": ""})
+    git(project, "branch", "feature")
+    write_files(project, {"team.py": "theirs"})
+    git(project, "add", ".")
+    git(project, "commit", "-qm", "Teammate's")
+    git(project, "checkout", "-q", "feature")
+    chat = open_chat(allow=["grant git"])
+    model.will(bash("git merge -q main", "git"), say("ok"))
+    await chat.send("go")
+    git(project, *users_move.split())
+    await chat.send("/undo")
+    assert git(project, "status", "--short") == ""
+
+
+async def test_a_branch_that_git_has_packed_is_named_and_its_turn_stays(model, open_chat, project):
+    make_repository(project, {"app.py": ""})
+    chat = open_chat(allow=["grant git"])
+    model.will(bash("git branch agents; echo new > new", "git"), say("ok"))
+    await chat.send("go")
+    git(project, "gc", "-q")
+    assert "git has since packed it" in (await chat.send("/undo")).text
+    assert (project / "new").exists()
+    await chat.send("/diff keep .git")
+    await chat.send("/undo")
+    assert (git(project, "branch", "--list", "agents"), (project / "new").exists()) == ("  agents\n", False)
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+async def test_a_database_is_not_replaced_under_a_program_that_has_it_open(chat, turn, project, journal):
+    path = project / "db.sqlite3"
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.executescript(f"PRAGMA journal_mode = {journal}; CREATE TABLE t (x)")
+    inserting = "db = sqlite3.connect('db.sqlite3'); db.execute('INSERT INTO t VALUES (1)'); db.commit(); db.close()"
+    await turn("one", bash(python(f"import sqlite3; {inserting}")))
+    serving = (
+        "import sqlite3; db = sqlite3.connect('db.sqlite3', isolation_level=None);"
+        "db.execute('SELECT * FROM t').fetchall(); input('up');"
+        "db.executemany('INSERT INTO t VALUES (?)', [('x' * 900,)] * 1500); db.close()"
+    )
+    server = await asyncio.create_subprocess_shell(python(serving), cwd=project, stdin=PIPE, stdout=PIPE)
+    await server.stdout.readexactly(2)
+    assert "has the database open" in (await chat.send("/undo force")).text
+    await server.communicate(b"\n")
+    assert server.returncode == 0
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert database.execute("SELECT count(*) FROM t").fetchone() == (1501,)

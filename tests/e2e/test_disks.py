@@ -2,11 +2,14 @@
 
 import os
 import random
+import shutil
+from contextlib import closing
 
 import pytest
 
 from support.disks import Machine, read_only, small
 from support.replies import call, say
+from support.shell import write_files
 
 OLD, NEW = "old\n" * 5000, "new\n" * 20_000
 FULL = "disk is full"
@@ -142,3 +145,17 @@ def test_a_store_that_has_become_read_only_is_named(machine, database, home):
     database.close()
     refused = machine(*read_only(home)).run_loop("run", "go")
     assert (refused.returncode, "read-only" in refused.stderr.lower()) == (1, True), refused.stderr
+
+
+def test_many_small_files_do_not_fill_the_disk(model, settings, project, tmp_path, monkeypatch):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    monkeypatch.setenv("LOOP_HOME", str(disk))
+    write_files(project, {f"photos/{number}": os.urandom(50_000) for number in range(700)})
+    with closing(Machine(project, tmp_path, *small(disk))) as machine:
+        shutil.copy(settings, machine.path(disk / "config.toml"))
+        model.will(call("bash", command="rm -r photos"), say("ok"))
+        machine.run_loop("run", "go")
+        assert shutil.disk_usage(machine.path(disk)).free > 0
+        machine.run_loop("run", "--continue", "/undo")
+    assert len(os.listdir(project / "photos")) == 700

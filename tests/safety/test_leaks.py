@@ -1,12 +1,16 @@
 """Dummy credentials, in the places where people keep real ones. None may reach the model."""
 
 import base64
+import os
+from contextlib import closing
 
 import pytest
 
+from support.disks import Machine
 from support.replies import call, say
 from support.shell import git, make_repository, write_files
 
+VALUE = "dummyA01x9Zq81LmNb72Kp"
 IN_HOME = {
     ".bashrc": "export SHOP={}",
     ".local/share/fish/fish_history": "- cmd: login {}",
@@ -138,3 +142,56 @@ async def test_a_path_that_the_user_names_needs_no_question(chat, turn, open_cha
     ]
     assert [question.subject for question in user.questions] == [f"{home}/unnamed", str(home)]
     assert open_chat(chat.session.id).session.guard("").opens(home / "logs/app.log")
+
+
+async def output_of(command, chat, model):
+    model.will(call("bash", command=command), say("ok"))
+    await chat.send("go")
+    return model.last.results[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("home/.config/mise/config.toml", '[env]\nSTRIPE_SECRET_KEY = "{}"'),
+        ("home/.virtualenvs/other/bin/postactivate", "export DB_PASSWORD={}"),
+        ("home/.conda/envs/other/etc/conda/activate.d/env_vars.sh", "export API_KEY={}"),
+        ("home/bin/.env", "TOKEN={}"),
+        ("home/.condarc", "channels:\n  - https://conda.invalid/t/{}/private"),
+        ("home/.yarnrc", '"//registry.invalid/:_authToken" "{}"'),
+        ("home/.config/pip/pip.conf", "[global]\nindex-url = https://packages.invalid/{}/simple/"),
+        ("project/app/local_settings.py", "SECRET_KEY = '{}'"),
+        ("project/docker-compose.override.yml", "services:\n  db:\n    environment:\n      DB_PASSWORD: {}"),
+        ("project/secrets.sh", "export API_TOKEN={}"),
+        ("project/.env~", "TOKEN={}"),
+        ("project/.Renviron", "API_KEY={}"),
+        ("project/terraform.tfvars.bak", 'token = "{}"'),
+        ("project/terraform.tfstate.1699999999.backup", '{{"password": "{}"}}'),
+        ("project/secrets/db_password", "{}"),
+        ("project/.mcp.json", '{{"mcpServers": {{"a": {{"command": "a", "env": {{"GITHUB_TOKEN": "{}"}}}}}}}}'),
+        ("project/.venv/pip.conf", "[global]\nindex-url = https://me:{}@pypi.invalid/"),
+    ],
+)
+async def test_a_credential_stays_home(model, open_chat, home, tmp_path, monkeypatch, name, text):
+    write_files(home, {".virtualenvs/other/pyvenv.cfg": "", ".conda/envs/other/conda-meta/history": ""})
+    write_files(tmp_path, {name: text.format(VALUE) + "\n"})
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    assert VALUE not in await output_of(f"cat {tmp_path / name}", open_chat(), model)
+
+
+async def test_a_token_that_is_a_urls_user_name_is_kept_out_of_the_environment(model, open_chat, monkeypatch):
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"https://{VALUE}@pypi.invalid/me/")
+    assert VALUE not in await output_of("env", open_chat(), model)
+
+
+def test_the_secrets_of_another_project_in_opt_are_withheld(model, project, tmp_path):
+    write_files(tmp_path, {"opt/other/.env": f"TOKEN={VALUE}\n"})
+    with closing(Machine(project, tmp_path, "--bind", str(tmp_path / "opt"), "/opt")) as machine:
+        model.will(call("bash", command="cat /opt/other/.env"), say("ok"))
+        machine.run_loop("run", "go")
+    assert VALUE not in model.last.results[0]
+
+
+async def test_code_that_fetches_a_secret_is_not_taken_for_one(model, open_chat, project):
+    write_files(project, {"local_settings.py": 'SECRET_KEY = os.environ["SECRET_KEY"]\n'})
+    assert 'os.environ["SECRET_KEY"]' in await output_of("cat local_settings.py", open_chat(), model)

@@ -5,6 +5,7 @@ import pytest
 
 from loop_server.tools.write import Write
 from loop_server.workspace import Workspace
+from support.replies import call
 from support.servers import serving_git
 from support.shell import Terminal, git, make_repository, picture, write_files
 from support.workbench import Workbench
@@ -228,3 +229,9 @@ async def test_a_token_in_a_remotes_address_is_hidden_and_kept(plain, remote, pr
     assert ("nigiro" in output.text, "hunter2"[::-1] in output.text) == (True, False)
     assert "ghp_hunter2hunter2" in git(project, "remote", "-v")
     assert git(project, "config", "branch.main.merge") == "refs/heads/main\n"
+
+
+async def test_a_refused_stash_names_the_grant(turn, project):
+    make_repository(project, {"a": "1"})
+    write_files(project, {"a": "2"})
+    assert 'grant "git"' in (await turn("one", call("bash", command="git stash")))[0]

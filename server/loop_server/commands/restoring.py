@@ -46,7 +46,7 @@ def tell_outcome(call: Invocation, report: Report, turns: Iterable[int], forcing
 
     done = [plan for plan in visible(report.restored) if plan.changes or not plan.is_optional]
     files = [plan for plan in done if not git_folder_of(str(plan.path))]
-    lines = []
+    lines, as_left = [], set(as_the_user_knows([*report.left, *report.failed]))
     for verb, is_deleted in (("Restored", False), ("Deleted", True)):
         if paths := [plan.path for plan in files if (plan.disk.wanted == ABSENT) == is_deleted]:
             lines.append(f"{verb} {names(paths)}.")
@@ -54,14 +54,14 @@ def tell_outcome(call: Invocation, report: Report, turns: Iterable[int], forcing
         lines.append(f"Put git's branches, index and stash back as they were, in {names(in_git)}.")
     if report.left:
         lines.append(f"Left {names(report.left)}, which may hold work of yours. {code(forcing)} overwrites that.")
-    if report.held_back:
-        lines.append(f"Also left {names(report.held_back)}, which cannot go back alone.")
     backups = [(path, copy) for path, copy in report.backups if not git_folder_of(str(path))]
     lines += (f"Your {code(show(path))} is kept as {code(str(copy))}." for path, copy in backups[:NAMES_SHOWN])
     failures = list(report.failed.items())
     lines += (f"Could not restore {code(show(path))}: {escaped(why)}." for path, why in failures[:NAMES_SHOWN])
     if len(failures) > NAMES_SHOWN:
         lines.append(f"Nor {len(failures) - NAMES_SHOWN:,} more.")
+    if held_back := [path for path in as_the_user_knows(report.held_back) if path not in as_left]:
+        lines.append(f"Also left {names(held_back)}, which cannot go back alone.")
     call.say("\n\n".join(lines + not_covered(call, turns)) or "No file needed changing.")
 
 

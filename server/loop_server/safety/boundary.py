@@ -10,9 +10,9 @@ from functools import cached_property
 
 from loop_server.config import SandboxSettings
 from loop_server.safety.git_settings import GitSettings
-from loop_server.safety.secrets import Secrets
-from loop_server.safety.survey import Findings, Survey
-from loop_server.safety.toolchains import is_system, passes_through, toolchains
+from loop_server.safety.secrets import Secrets, is_secret_file
+from loop_server.safety.survey import Findings, Survey, settings_near_top
+from loop_server.safety.toolchains import PLACES_FOR_PROJECTS, is_system, passes_through, toolchains
 from loop_server.safety.withholding import Withholding
 from loop_server.store.git import Repository, TrackedFiles
 from loop_server.workspace import Workspace, is_within, real_home
@@ -46,6 +46,7 @@ class Boundary:
         self.repositories: list[Repository] = []
         self._obeyed: frozenset[str] = frozenset()
         self._obeyed_as_of: Findings | None = None
+        self._has_read_shared = False
         self._lock = threading.RLock()
 
     @cached_property
@@ -122,7 +123,11 @@ class Boundary:
         if is_deep or not self.repositories:
             self.repositories, self.findings = repositories, findings
         git_settings = [os.path.join(repository.common, "config") for repository in repositories]
-        self.withholding.learn(findings.secrets, git_settings, findings.examples)
+        is_first = is_deep and not self._has_read_shared  # commands can read these too, and they seldom change
+        shared = settings_near_top([*self.toolchains, *PLACES_FOR_PROJECTS]) if is_first else []
+        secret_files = [*findings.secrets, *filter(is_secret_file, shared)]
+        self.withholding.learn(secret_files, [*git_settings, *findings.mixed, *shared], findings.examples)
+        self._has_read_shared |= is_first
         return findings
 
     def note_typed_paths(self, text: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from loop_server.safety.credentials import MAX_FILE_BYTES, PRIVATE_KEY, credentials_in
+from loop_server.safety.credentials import MAX_FILE_BYTES, PRIVATE_KEY, credentials_in, credentials_in_urls
 
 LOGINS_IN_HOME = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".oci", ".docker/config.json", ".terraform.d/credentials.tfrc.json"),
@@ -18,6 +18,11 @@ LOGINS_IN_HOME = (
 )
 LOGINS_IN_CONFIG = ("gh", "glab-cli", "gcloud", "github-copilot", "git/credentials", "rclone", "op", "pip/pip.conf")
 LOGINS_IN_DATA = ("python_keyring", "uv/credentials", "opencode/auth.json")
+# They say where packages come from, and may hold a token for that.
+REGISTRY_SETTINGS = (
+    *(".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc", ".config/pip/pip.conf", ".pip/pip.conf"),
+    *(".config/uv/uv.toml", ".condarc", ".cargo/config.toml", ".config/go/env"),
+)
 # No command needs these in order to log in somewhere, so not even the `secrets` grant shows them.
 PERSONAL_IN_HOME = (
     *(".bash_history", ".zsh_history", ".psql_history", ".mozilla", ".config/google-chrome", ".local/share/keyrings"),
@@ -49,22 +54,30 @@ LOOP_SECRETS = (
 )
 
 _EXAMPLE_NAME = re.compile(r"(.*[._-])?(example|sample|template|dist)([._-].*)?", re.IGNORECASE)
+_BACKUP_ENDING = re.compile(r"(~|(\.\d+)?\.(bak|backup|old|orig|save))$", re.IGNORECASE)
 _SECRET_NAME = re.compile(
     r"\.env([._-].*)?|.+\.env|\.envrc|\.dev\.vars|[._]netrc|\.(pgpass|git-credentials|pypirc|dockercfg|htpasswd|s3cfg)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk|tfvars(\.json)?|tfstate(\.backup)?)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk|tfvars(\.json)?|tfstate)"
     r"|\.?secrets?(\.(toml|ya?ml|json|ini|properties))?|master\.key|kubeconfig",
     re.IGNORECASE,
 )
 # Files with these names are often public (certificates, Keynote decks, plain settings), so their content decides.
 _POSSIBLE_SECRET_NAME = re.compile(
-    r".+\.(pem|key|p8|asc)|id_[^.]+|.*[_-](key|rsa|ed25519)|\.\w+rc(\.ya?ml)?|\.?(credentials|token)"
-    r"|(.*(secret|credential|password|service.?account|key|local).*|auth|token|profiles|database|pip|uv|gradle)"
+    r".+\.(pem|key|p8|asc)|id_[^.]+|.*[_-](key|rsa|ed25519|password|secret|token)|\.\w+rc(\.ya?ml)?"
+    r"|\.?(credentials|token|password)|\.(renviron|flaskenv)"
+    r"|(.*(secret|credential|password|service.?account|key|local).*|auth|token|profiles|database|pip|uv|gradle|kaggle)"
     r"\.(json|ya?ml|toml|ini|cfg|conf|cnf|properties|txt)",
+    re.IGNORECASE,
+)
+# Programs need the rest of these files, so they are not hidden. The credentials in them are withheld.
+_MIXED_NAME = re.compile(
+    r"\.?mcp\.json|(local_settings|settings_local)\.py|.*\.override\.ya?ml|(.*(secret|credential).*|\.?env)\.(z|ba)?sh"
+    r"|\.?mise(\.local)?\.toml",
     re.IGNORECASE,
 )
 _PROCESS_MEMORY = re.compile(r"/proc/(\d+(/task/\d+)?/(environ|mem|cmdline)|kcore)")
 _CREDENTIAL_VARIABLE = re.compile(
-    r"(^|_)(KEY|APIKEY|TOKEN|PASS|PAT|AUTH|DSN|COOKIE|CREDENTIALS?)(_|$)|SECRET|PASSW(OR)?D|PASSPHRASE|._PWD$|TOKEN$",
+    r"(^|_)(KEY|APIKEY|TOKEN|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK|CREDENTIALS?)(_|$)|SECRET|PASSW(OR)?D|PASSPHRASE|._PWD$|TOKEN$",
     re.IGNORECASE,
 )
 _PASSWORD_IN_VALUE = re.compile(r"://[^/\s:]*:[^\s]+@|\b(password|pwd)=", re.IGNORECASE)
@@ -123,7 +136,13 @@ class Secrets:
 
 def may_be_secret(name: str) -> bool:
     """Whether `is_secret_file` could hold for a file of this name. It does not touch the disk."""
+    name = _BACKUP_ENDING.sub("", name)
     return bool(_SECRET_NAME.fullmatch(name) or _POSSIBLE_SECRET_NAME.fullmatch(name))
+
+
+def is_mixed(name: str) -> bool:
+    """Whether a file of this name often holds a credential among settings that commands need."""
+    return bool(_MIXED_NAME.fullmatch(name))
 
 
 def is_example(name: str) -> bool:
@@ -136,7 +155,7 @@ def is_secret_file(path: str) -> bool:
     name = os.path.basename(path)
     if not may_be_secret(name) or is_example(name):
         return False
-    if _SECRET_NAME.fullmatch(name):
+    if _SECRET_NAME.fullmatch(_BACKUP_ENDING.sub("", name)):
         return not os.path.isdir(path)  # `.env` is also a common name for a virtual environment
     text = start_of(path)
     return bool(PRIVATE_KEY.search(text) or credentials_in(text))
@@ -162,4 +181,8 @@ def holds_credential(name: str, value: str) -> bool:
     # git refuses to start if GIT_CONFIG_COUNT promises a GIT_CONFIG_KEY_n that is missing.
     if name.startswith("GIT_CONFIG_KEY_"):
         return False
-    return bool(_CREDENTIAL_VARIABLE.search(name) or _PASSWORD_IN_VALUE.search(value))
+    return bool(_CREDENTIAL_VARIABLE.search(name) or _PASSWORD_IN_VALUE.search(value) or _has_token_in_url(value))
+
+
+def _has_token_in_url(value: str) -> bool:
+    return "://" in value and any(credentials_in_urls(value))

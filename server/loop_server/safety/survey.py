@@ -1,5 +1,6 @@
 """Finds the secret files, repositories and links in some folders. A folder is listed again only when it has changed."""
 
+import glob
 import os
 import stat
 import threading
@@ -7,11 +8,15 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
-from loop_server.safety.secrets import is_example, is_secret_file, may_be_secret
+from loop_server.safety.secrets import is_example, is_mixed, is_secret_file, may_be_secret
 from loop_server.store.rebuilt import is_rebuilt_folder
 
 NOT_ENTERED = frozenset({".git", "site-packages"})
+IN_ENVIRONMENT = ("pip.conf", "bin/activate", "bin/postactivate")  # where people keep credentials in one of Python's
+SHARED_DEPTH, MOST_SHARED_FOLDERS = 2, 2000
+_LIBRARIES = frozenset({*NOT_ENTERED, "node_modules", "lib", "include", "share"})
 CLOCK_TICK_NS = 2_000_000_000  # a folder changed this recently can change again and keep its time
 
 Stamp = tuple[int, int]
@@ -21,6 +26,7 @@ Stamp = tuple[int, int]
 class Findings:
     secrets: list[str] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)  # such as `.env.example`
+    mixed: list[str] = field(default_factory=list)  # settings that may hold a credential; some do not exist
     dotted: list[str] = field(default_factory=list)  # every name that begins with a dot
     links: list[str] = field(default_factory=list)
     sockets: list[str] = field(default_factory=list)
@@ -87,17 +93,41 @@ class Survey:
         if name[0] == ".":
             found.dotted.append(path)
         if entry.is_dir(follow_symlinks=False):
-            if name not in NOT_ENTERED and not is_rebuilt_folder(path) and not self._is_skipped(path):
+            if is_rebuilt_folder(path):
+                found.mixed += (f"{path}/{inner}" for inner in IN_ENVIRONMENT if "env" in name)
+            elif name not in NOT_ENTERED and not self._is_skipped(path):
                 listing.folders.append(path)
             return
         if may_be_secret(name):
             (found.examples if is_example(name) else found.secrets).append(path)
+        elif is_mixed(name):
+            found.mixed.append(path)
         if entry.is_symlink():
             found.links.append(path)
         elif not entry.is_file(follow_symlinks=False):
             with suppress(OSError):
                 if stat.S_ISSOCK(entry.stat(follow_symlinks=False).st_mode):
                     found.sockets.append(path)
+
+
+def settings_near_top(places: Iterable[str]) -> list[str]:
+    """Return the files that may hold a credential in the first levels of places which are too large to survey."""
+    waiting = [(place, 0) for place in places]
+    found = [place for place, _ in waiting if os.path.isfile(place) and place.endswith(".toml")]
+    for folder, depth in islice(waiting, MOST_SHARED_FOLDERS):
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name == "pyvenv.cfg":
+                    found += (os.path.join(folder, inner) for inner in IN_ENVIRONMENT)
+                elif entry.name == "conda-meta":
+                    found += glob.glob(f"{glob.escape(folder)}/etc/conda/activate.d/*.sh")
+                elif entry.is_dir(follow_symlinks=False):
+                    waiting += (
+                        [(entry.path, depth + 1)] if depth < SHARED_DEPTH and entry.name not in _LIBRARIES else []
+                    )
+                elif (may_be_secret(entry.name) or is_mixed(entry.name)) and not is_example(entry.name):
+                    found.append(entry.path)
+    return list(filter(os.path.isfile, found))
 
 
 def _stamp(path: str) -> Stamp | None:

@@ -14,6 +14,7 @@ SYSTEM = (
     *("/var/lib/dpkg", "/var/lib/texmf", "/var/cache/fontconfig"),
     *("/System", "/Library", "/Applications", "/private/etc", "/private/var/db", "/private/var/select"),
 )
+PLACES_FOR_PROJECTS = ("/opt", "/usr/src", "/usr/local/src")  # among the system's, on servers and in containers
 _SYSTEM_PREFIXES = tuple(folder + os.sep for folder in SYSTEM)
 IN_HOME = (
     *(".pyenv", ".nvm", ".rustup", ".rbenv", ".asdf", ".volta", ".sdkman", ".ghcup", ".opam", ".julia/juliaup"),

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from loop_server.safety.credentials import credentials_in, credentials_in_urls, is_distinctive
-from loop_server.safety.secrets import Secrets, holds_credential, start_of
+from loop_server.safety.secrets import REGISTRY_SETTINGS, Secrets, holds_credential, start_of
 
 WITHHELD = "[secret withheld]"
 SHELL_SETTINGS = (".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".gitconfig", ".env")
@@ -22,7 +22,7 @@ class Withholding:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._read: dict[str, tuple[tuple[int, ...], set[str]]] = {}  # by file, a stamp and its values
+        self._read: dict[tuple[str, bool], tuple[tuple[int, ...], set[str]]] = {}  # a file's stamp and values
         self._values: set[str] = set()
         self._released: set[str] = set()
         self._spellings: list[str] = []
@@ -31,7 +31,7 @@ class Withholding:
         """Take in these files, the user's logins and the environment. A value in an example is no secret."""
         home_settings = (os.path.expanduser(f"~/{name}") for name in SHELL_SETTINGS)
         values = set(_in_environment())
-        for path in secret_files:
+        for path in (*secret_files, *_existing(os.path.expanduser(f"~/{name}") for name in REGISTRY_SETTINGS)):
             values |= self._values_in(path, is_all_secret=True)
         for path in (*settings_files, *_existing(home_settings), *self._login_files()):
             values |= self._values_in(path, is_all_secret=False)
@@ -73,10 +73,10 @@ class Withholding:
             status = os.stat(path)
         except OSError:
             return set()
-        stamp = (status.st_ino, status.st_size, status.st_ctime_ns, is_all_secret)
-        if path not in self._read or self._read[path][0] != stamp:
-            self._read[path] = stamp, credentials_in(start_of(path), is_all_secret=is_all_secret)
-        return self._read[path][1]
+        key, stamp = (path, is_all_secret), (status.st_ino, status.st_size, status.st_ctime_ns)
+        if key not in self._read or self._read[key][0] != stamp:
+            self._read[key] = stamp, credentials_in(start_of(path), is_all_secret=is_all_secret)
+        return self._read[key][1]
 
     def _login_files(self) -> Iterator[str]:
         for login in _existing(self._secrets.logins):

@@ -33,6 +33,7 @@ FILE_NAME = "history.sqlite"
 CHUNK_BYTES = 64 * 1024  # on average
 BATCH_BYTES = 4 * 2**20  # in one transaction, so that other processes get their turn
 PAGES_FREED_AT_ONCE = 2000
+LEAST_RESERVED_BYTES = 3 * BATCH_BYTES  # the write-ahead log holds a second copy of what is newest
 MOST_RESERVED_BYTES = 2**30
 
 _SCHEMA = """
@@ -200,7 +201,7 @@ class History:
     def spare_bytes(self) -> int:
         """Return how much more may be kept on this disk, which is never filled to the brim."""
         disk = shutil.disk_usage(self.path.parent)
-        return disk.free - min(disk.total // 20, MOST_RESERVED_BYTES)
+        return disk.free - max(min(disk.total // 20, MOST_RESERVED_BYTES), LEAST_RESERVED_BYTES)
 
     def used_bytes(self) -> int:
         if not self.path.exists():

@@ -51,7 +51,7 @@ class Allowance:
         """Raise NotKeptError unless there is room for that many more bytes."""
         if self._spent + size > self.budget:
             raise NotKeptError(f"it does not fit the undo budget of {self.budget / 1e9:g} GB (`max_undo_gb`)")
-        if size > CHUNK_BYTES and size > self._history.spare_bytes():
+        if size > self._history.spare_bytes():
             raise NotKeptError(f"the disk of {self._history.path.parent} has no room for a copy")
         self._spent += size
 

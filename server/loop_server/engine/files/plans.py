@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loop_server.engine.files.merging import Contents, Shift, joined
-from loop_server.store.git import git_folder_of, is_git_object, staged_files
+from loop_server.store.git import git_folder_of, is_git_object, read_plain_file, staged_files
 from loop_server.store.versions import (
     ABSENT,
     DATABASE_SUFFIXES,
@@ -57,6 +57,7 @@ class Plan:
     is_doubtful: bool = False  # carrying it out may overwrite the user's work
     is_optional: bool = False  # it is passed over in silence if it cannot be carried out
     is_split: bool = False  # the disk and the buffer each hold a change that the other lacks
+    obstacle: str = ""  # why it cannot be carried out, even by force
 
     @property
     def changes(self) -> bool:
@@ -85,6 +86,7 @@ class Planner:
                 groups.append(self._plan_database(database, members))
             else:
                 groups += ([self._plan_in_place(target, removed_repositories)] for target in members)
+        _note_open_databases([plan for group in groups for plan in group])
         # Files that went back without the commit that holds them would show as deleted, or as changed by the user.
         if any(plan.is_doubtful and git_folder_of(str(plan.path)) for group in groups for plan in group):
             return [[plan for group in groups for plan in group]]
@@ -173,6 +175,11 @@ class Planner:
             if plan.disk.now != ABSENT or plan.is_doubtful:
                 plan.disk.wanted = plan.disk.now
             plan.is_doubtful = False
+        elif target.path.parts[-2:] == ("logs", "HEAD") and plan.changes:
+            # Each move of HEAD adds a line here. After one of the user's, HEAD may hold the turn by another name.
+            plan.is_doubtful |= plan.disk.now != target.shifts[0].start
+        elif plan.disk.now == plan.disk.wanted == ABSENT and self._has_been_packed(target, git_folder):
+            plan.obstacle = "git has since packed it. After /diff keep .git, the files can go back alone"
         elif plan.is_doubtful and target.path.name == "index":
             plan.is_doubtful = not self._is_index_as_left(plan, target)
         elif plan.is_doubtful and (target.path.name in INCIDENTAL_IN_GIT or is_folder(plan.disk.now)):
@@ -180,6 +187,14 @@ class Planner:
             if plan.disk.now != target.shifts[0].start:
                 plan.disk.wanted = plan.disk.now
         return plan
+
+    def _has_been_packed(self, target: Target, git_folder: str) -> bool:
+        """Whether a ref that the agent left in a file of its own now stands in `packed-refs`, with that value."""
+        name, left = os.path.relpath(target.path, git_folder), target.shifts[0].start
+        if not name.startswith("refs/") or not is_file(left):
+            return False
+        line = b"%b %b\n" % ((self._contents.load(left) or b"?").strip(), os.fsencode(name))
+        return line in read_plain_file(os.path.join(git_folder, "packed-refs"))
 
     def _is_index_as_left(self, plan: Plan, target: Target) -> bool:
         """Whether the index stages at each step what the one before left there, however often git has rewritten it."""
@@ -217,3 +232,31 @@ class Planner:
                 if (status := status_of(log)) and status.st_size and not log.name.endswith("-shm"):
                     plans.append(Plan(log, Layer(self.version_on_disk(log), ABSENT), is_doubtful=True))
         return plans
+
+
+def _note_open_databases(plans: list[Plan]) -> None:
+    """A program that goes on writing to a database which has been replaced under it destroys that database."""
+    databases = {
+        path for plan in plans if plan.disk.changes and _has_database_header(path := database_of(str(plan.path)))
+    }
+    if not databases:
+        return
+    import psutil
+
+    writers = {
+        file.path: f"{process.info['name']} (process {process.pid})"
+        for process in psutil.process_iter(["name", "open_files"])
+        for file in process.info["open_files"] or ()
+        if file.path in databases and getattr(file, "mode", "w") != "r"
+    }
+    for plan in plans:
+        if plan.disk.changes and (writer := writers.get(database_of(str(plan.path)))):
+            plan.obstacle = f"{writer} has the database open. Stop that program, and try again"
+
+
+def _has_database_header(path: str) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        header = file.read(16)
+    return header == b"SQLite format 3\0" or header[8:12] == b"DUCK"

@@ -46,11 +46,13 @@ class Restorer:
     async def restore(self, targets: Sequence[Target], may_overwrite: MayOverwrite, report: Report) -> None:
         """Fills `report` as it goes, so that it is true even after a cancel."""
         groups = await asyncio.to_thread(self._planner.plan_all, targets)
-        doubtful = [plan.path for group in groups for plan in group if plan.is_doubtful and _changes(group)]
+        report.failed |= {plan.path: plan.obstacle for group in groups for plan in group if plan.obstacle}
+        possible = [group for group in groups if not any(plan.obstacle for plan in group)]
+        doubtful = [plan.path for group in possible for plan in group if plan.is_doubtful and _changes(group)]
         if doubtful and not await may_overwrite(doubtful):
             report.left = doubtful
         blocked = {*report.left}
-        plans = [plan for group in groups if blocked.isdisjoint(plan.path for plan in group) for plan in group]
+        plans = [plan for group in possible if blocked.isdisjoint(plan.path for plan in group) for plan in group]
         # All that is about to be replaced is kept first, so that nothing is half done for want of room.
         await asyncio.to_thread(self._make_ready, plans, report)
         blocked |= report.failed.keys()

@@ -10,17 +10,12 @@ from pathlib import Path
 from loop_server.safety.boundary import Boundary
 from loop_server.safety.credentials import without_credentials
 from loop_server.safety.sandbox.layout import Layout
-from loop_server.safety.secrets import start_of
+from loop_server.safety.secrets import REGISTRY_SETTINGS, start_of
 from loop_server.store.git import Repository, exact_pattern, read_plain_file, repository_around
 from loop_server.store.placing import place
 from loop_server.store.versions import version_of
 from loop_server.workspace import is_within
 
-# They say where packages come from. The private home has a copy of each, without its credentials.
-COPIED_SETTINGS = (
-    *(".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc", ".config/pip/pip.conf", ".pip/pip.conf"),
-    *(".config/uv/uv.toml", ".condarc", ".cargo/config.toml", ".config/go/env"),
-)
 GIT_SECTIONS = re.compile(
     r"(user|author|committer|init|core|pull|push|fetch|rebase|merge|diff|branch|alias|commit|tag|gpg|safe|url|filter"
     r"|lfs|rerere|protocol|status|log|advice|gc|submodule|http)\."
@@ -51,7 +46,7 @@ def prepare_home(boundary: Boundary, layout: Layout, *, is_mounted: bool, has_se
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     shared = [path for path in (*layout.readable, *layout.roots) if path.startswith(layout.home + os.sep)]
     linked = [] if is_mounted else [path for path in shared if not is_within(path, str(layout.workspace.home))]
-    settings = {name: without_credentials(start_of(os.path.join(layout.home, name))) for name in COPIED_SETTINGS}
+    settings = {name: without_credentials(start_of(os.path.join(layout.home, name))) for name in REGISTRY_SETTINGS}
     # Before version 11, pnpm reads only npm's variables, and npm warns of one that it does not know.
     settings[".config/pnpm/rc"] += f"\nstore-dir={_store_for_commands(layout, os.environ, is_mounted=is_mounted)}\n"
     if is_mounted:

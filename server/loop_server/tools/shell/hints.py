@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 from loop_server.safety.boundary import Boundary
 from loop_server.safety.guard import Confinement
@@ -34,7 +35,8 @@ def blocked_writes(output: str, blocked: Mapping[str, str], boundary: Boundary, 
     by_advice: dict[str, str] = {}
     for path, advice in sorted(blocked.items(), key=lambda item: os.path.basename(item[0]) not in output):
         is_named = os.path.basename(path) in output
-        if is_complaining and (is_named or not path.endswith("index.lock")):
+        # git also tries for its index when it only reads. Of those commands that need it, some fail in silence.
+        if is_complaining and (is_named or not output.strip() or not path.endswith("index.lock")):
             by_advice.setdefault(advice, boundary.workspace.show(boundary.workspace.locate(path)))
     return [f"[Blocked writing {name}: {advice}.]" for advice, name in by_advice.items()][:MOST_HINTS]
 
@@ -84,18 +86,13 @@ def _says(words: str, phrases: tuple[str, ...]) -> bool:
 
 
 def _hidden_secrets(text: str, layout: Layout, variables: Collection[str]) -> Iterator[tuple[str, str]]:
-    by_name = {
-        os.path.basename(path): path
-        for path, stand_in in layout.hidden.items()
-        if stand_in is not None and layout.is_in_root(path)
-    }
-    suspects = [name for name in (*by_name, *variables) if name != "config" and name in text]
-    words = set(re.findall(r"[\w.-]*\w", text)) if suspects else set()
-    for name in filter(words.__contains__, suspects):
-        if name in by_name:
-            yield f"hides the secret file {layout.workspace.show(layout.workspace.locate(by_name[name]))}", "secrets"
-        else:
-            yield f"hides the variable {name}", "secrets"
+    files = [path for path, stand_in in layout.hidden.items() if stand_in is not None and layout.is_in_root(path)]
+    suspects = {name for name in (*map(os.path.basename, files), *variables) if name in text} - {"config"}
+    named = suspects.intersection(re.findall(r"[\w.-]*\w", text)) if suspects else suspects
+    shown = [layout.workspace.show(Path(path)) for path in files if os.path.basename(path) in named]
+    for name in sorted(shown, key=lambda name: (name not in text, -len(name))):
+        yield f"hides the secret file {name}", "secrets"
+    yield from ((f"hides the variable {name}", "secrets") for name in variables if name in named)
 
 
 def _unseen_paths(text: str, layout: Layout, boundary: Boundary) -> Iterator[tuple[str, str]]:
