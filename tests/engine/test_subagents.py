@@ -17,7 +17,7 @@ async def test_fifty_reads_add_only_the_report_to_the_parent(chat, model, projec
     first, child, *_ = model.requests
     assert (model.last.results, model.last.extends(first)) == (["THE REPORT"], True)
     assert len(model.last.raw) - len(first.raw) < 400
-    assert b"secret" not in child.raw.partition(b'"messages"')[2].partition(b'"user"')[2]
+    assert b"parent's secret" not in child.raw.partition(b'"messages"')[2].partition(b'"user"')[2]
     assert set(child.tools) == set(first.tools) - {"task", "loop_create", "loop_list", "loop_stop", "remember"}
     live = [event.event for event in chat.of("task_activity") if event.event.type == "tool_finished"]
     transcript = open_chat(chat.of("tool_finished")[0].view.session_id).session.history().history

@@ -54,11 +54,11 @@ async def test_reasoning_is_shown_kept_out_of_the_answer_and_sent_back(chat, mod
 
 
 async def test_reasoning_never_goes_to_another_model(chat, model):
-    model.will(say("one", reasoning="private"), say("two"))
+    model.will(say("one", reasoning="musing"), say("two"))
     await chat.send("go")
     await chat.send("/model box/other")
     assert (await chat.send("again")).text == "two"
-    assert b"private" not in model.last.raw
+    assert b"musing" not in model.last.raw
 
 
 async def test_each_request_begins_with_the_one_before_across_a_restart(chat, model, open_chat):
