@@ -10,8 +10,8 @@ from functools import cached_property
 
 from loop_server.config import SandboxSettings
 from loop_server.safety.git_settings import GitSettings
-from loop_server.safety.secrets import Secrets, is_secret_file
-from loop_server.safety.survey import Findings, Survey, settings_near_top
+from loop_server.safety.secrets import Secrets
+from loop_server.safety.survey import Findings, Survey, survey_top
 from loop_server.safety.toolchains import PLACES_FOR_PROJECTS, is_system, passes_through, toolchains
 from loop_server.safety.withholding import Withholding
 from loop_server.store.git import Repository, TrackedFiles
@@ -124,9 +124,9 @@ class Boundary:
             self.repositories, self.findings = repositories, findings
         git_settings = [os.path.join(repository.common, "config") for repository in repositories]
         is_first = is_deep and not self._has_read_shared  # commands can read these too, and they seldom change
-        shared = settings_near_top([*self.toolchains, *PLACES_FOR_PROJECTS]) if is_first else []
-        secret_files = [*findings.secrets, *filter(is_secret_file, shared)]
-        self.withholding.learn(secret_files, [*git_settings, *findings.mixed, *shared], findings.examples)
+        shared = survey_top([*self.toolchains, *PLACES_FOR_PROJECTS] if is_first else [])
+        settings = [*git_settings, *findings.mixed, *shared.mixed]
+        self.withholding.learn([*findings.secrets, *shared.secrets], settings, findings.examples)
         self._has_read_shared |= is_first
         return findings
 

@@ -158,7 +158,8 @@ def is_secret_file(path: str) -> bool:
     if _SECRET_NAME.fullmatch(_BACKUP_ENDING.sub("", name)):
         return not os.path.isdir(path)  # `.env` is also a common name for a virtual environment
     text = start_of(path)
-    return bool(PRIVATE_KEY.search(text) or credentials_in(text))
+    is_certificates = name.lower().endswith(".pem") and "-----BEGIN CERTIFICATE" in text  # often hundreds of them
+    return bool(PRIVATE_KEY.search(text) or (not is_certificates and credentials_in(text)))
 
 
 def start_of(path: str) -> str:

@@ -110,24 +110,25 @@ class Survey:
                     found.sockets.append(path)
 
 
-def settings_near_top(places: Iterable[str]) -> list[str]:
-    """Return the files that may hold a credential in the first levels of places which are too large to survey."""
+def survey_top(places: Iterable[str]) -> Findings:
+    """Find the secret and the mixed files in the first levels of places that are too large to survey whole."""
     waiting = [(place, 0) for place in places]
-    found = [place for place, _ in waiting if os.path.isfile(place) and place.endswith(".toml")]
+    found = Findings(mixed=[place for place, _ in waiting if place.endswith(".toml")])
     for folder, depth in islice(waiting, MOST_SHARED_FOLDERS):
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name == "pyvenv.cfg":
-                    found += (os.path.join(folder, inner) for inner in IN_ENVIRONMENT)
+                    found.mixed += (os.path.join(folder, inner) for inner in IN_ENVIRONMENT)
                 elif entry.name == "conda-meta":
-                    found += glob.glob(f"{glob.escape(folder)}/etc/conda/activate.d/*.sh")
+                    found.mixed += glob.glob(f"{glob.escape(folder)}/etc/conda/activate.d/*.sh")
                 elif entry.is_dir(follow_symlinks=False):
-                    waiting += (
-                        [(entry.path, depth + 1)] if depth < SHARED_DEPTH and entry.name not in _LIBRARIES else []
-                    )
-                elif (may_be_secret(entry.name) or is_mixed(entry.name)) and not is_example(entry.name):
-                    found.append(entry.path)
-    return list(filter(os.path.isfile, found))
+                    if depth < SHARED_DEPTH and entry.name not in _LIBRARIES:
+                        waiting.append((entry.path, depth + 1))
+                elif is_secret_file(entry.path):
+                    found.secrets.append(entry.path)
+                elif is_mixed(entry.name):
+                    found.mixed.append(entry.path)
+    return found
 
 
 def _stamp(path: str) -> Stamp | None:
