@@ -36,9 +36,9 @@ def small_store(machine, model, settings):
     return box
 
 
-def prompter(box):
+def prompter(box, **options):
     peer = box.serve()
-    session_id = peer.call("open")["sessionId"]
+    session_id = peer.call("open", **options)["sessionId"]
     return lambda text, **more: peer.call("prompt", sessionId=session_id, text=text, **more)
 
 
@@ -56,7 +56,9 @@ def test_loop_run_says_that_the_stores_disk_is_full_and_goes_on_once_it_is_not(s
 @pytest.mark.parametrize("turns", [4, pytest.param(80, marks=pytest.mark.full)])
 @pytest.mark.timeout(900)
 def test_a_server_outlives_the_stores_disk_filling_at_any_step(small_store, model, project, settings, turns):
-    chance, prompt, file = random.Random(turns), prompter(small_store), project / "f"
+    command = "seq 9000; touch made"  # with no room for its record it would ask, and nobody answers here
+    chance, file = random.Random(turns), project / "f"
+    prompt = prompter(small_store, allow=[f"run[no-undo] {command}"])
     versions = [f"{number}\n" * 300 for number in range(turns + 1)]
     file.write_text(versions[0])
 
@@ -66,7 +68,7 @@ def test_a_server_outlives_the_stores_disk_filling_at_any_step(small_store, mode
     failures = 0
     for number in range(1, turns + 1):
         steps = [call("read", path="f"), call("write", path="f", content=versions[number])]
-        steps += [call("bash", command="seq 9000; touch made"), say("done")]
+        steps += [call("bash", command=command), say("done")]
         at = number % len(steps)
         steps[at] = filling(steps[at], 4096 * chance.randrange(30) * (number > len(steps)))
         model.will(*steps)
@@ -78,7 +80,7 @@ def test_a_server_outlives_the_stores_disk_filling_at_any_step(small_store, mode
         small_store.free(settings.parent)
         model.script.clear()
         model.will(say("ok"))
-        assert prompt("again")["text"] == "ok"
+        assert (again := prompt("again"))["text"] == "ok", again
     assert failures
 
 

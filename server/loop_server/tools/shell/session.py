@@ -89,8 +89,12 @@ class Shell:
     async def settle(self) -> None:
         """Put in the store all that commands have changed so far, those still running too."""
         for job in list(self._unsettled):
+            was_over = job.is_over
             try:
                 await job.settle()
+            except StoreError:
+                if not was_over:  # otherwise the failure is an old one, and its journal is recovered from the disk
+                    raise
             finally:
                 if job.is_over and job in self._unsettled:
                     self._unsettled.remove(job)
