@@ -8,11 +8,11 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from loop_server.errors import StoreError, UsageError
+from loop_server.errors import StoreError
 from loop_server.protocol.entries import AssistantMessage, Entry, Note, ShellRun, UserMessage
 from loop_server.protocol.modes import MODES, THINKING_LEVELS
 from loop_server.store.database import Database
-from loop_server.store.sessions import SessionInfo, sessions_starting_with
+from loop_server.store.sessions import SessionInfo, deleted_error, sessions_starting_with
 from loop_server.workspace import encodable
 
 TITLE_CHARACTERS = 80
@@ -47,7 +47,7 @@ class SessionLog:
 
     def info(self) -> SessionInfo:
         if not (found := sessions_starting_with(self.database, self.session_id)):
-            raise self._gone()
+            raise deleted_error(self.database, self.session_id)
         if found[0].mode not in ("", *MODES) or found[0].thinking not in ("", *THINKING_LEVELS):
             raise self._damaged()
         return found[0]
@@ -56,7 +56,7 @@ class SessionLog:
         """Learn what other processes have written."""
         # The head is read first, so that its entry is among those read next.
         if not (heads := self.database.execute("SELECT head FROM sessions WHERE id = ?", self.session_id)):
-            raise self._gone()
+            raise deleted_error(self.database, self.session_id)
         query = "SELECT id, parent, kind FROM entries WHERE session = ? AND id > ? ORDER BY id"
         for entry_id, parent, kind in self.database.execute(query, self.session_id, next(reversed(self.parents), 0)):
             if parent is not None and parent not in self.parents:
@@ -152,10 +152,6 @@ class SessionLog:
         return StoreError(
             f"Session {self.session_id} is damaged, or from a newer loop. Upgrade loop, or start a new session."
         )
-
-    def _gone(self) -> UsageError:
-        self.database.check_table("sessions")  # a broken index looks the same
-        return UsageError(f"Session {self.session_id} has been deleted. /new starts another.")
 
 
 @cache

@@ -96,8 +96,13 @@ def place_of_session(database: Database, session_id: str) -> tuple[Path, Path]:
     """Return the session's folder and its project's root."""
     for folder, root in database.execute("SELECT folder, workspace FROM sessions WHERE id = ?", session_id):
         return Path(os.fsdecode(folder)), Path(os.fsdecode(root))
-    database.check_table("sessions")  # a broken index looks the same
-    raise UsageError(f"Session {session_id} has been deleted. /new starts another.")
+    raise deleted_error(database, session_id)
+
+
+def deleted_error(database: Database, session_id: str) -> UsageError:
+    """Return the error for a session that has no row. A damaged index also hides rows, so that is ruled out first."""
+    database.check_table("sessions")
+    return UsageError(f"Session {session_id} has been deleted. /new starts another.")
 
 
 def has_project(database: Database, root: Path) -> bool:

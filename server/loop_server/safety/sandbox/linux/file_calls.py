@@ -19,7 +19,7 @@ from loop_server.safety.sandbox.linux import kernel
 from loop_server.safety.sandbox.linux.caller import Caller, MissingFolderError, Place
 from loop_server.safety.sandbox.linux.kernel import AT_EMPTY_PATH, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW
 from loop_server.safety.sandbox.linux.open_files import OpenFiles
-from loop_server.safety.sandbox.linux.seccomp import number_of
+from loop_server.safety.sandbox.linux.seccomp import WRITING_FLAGS, number_of
 from loop_server.safety.sandbox.writes import IsGit, Kind, WriteRules
 from loop_server.store.git import is_git_object
 from loop_server.store.placing import DRAFT_PREFIX
@@ -29,7 +29,6 @@ from loop_server.workspace import is_within
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 MAX_SETTINGS_BYTES = 2**20
 _DEVICES = (os.devnull, "/dev/tty")  # which every shell opens
-_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
 class NotOursError(Exception):
@@ -71,7 +70,7 @@ class FileCalls:
         place = self._locate(caller, start, address, follow=not (is_exclusive or flags & os.O_NOFOLLOW))
         if flags & os.O_PATH or (flags & os.O_CREAT and place.ends_in_slash):
             raise NotOursError
-        if not flags & _WRITING_FLAGS:
+        if not flags & WRITING_FLAGS:
             return self._open_to_read(caller, place, flags)
         if flags & os.O_DIRECTORY and self._rules.root_of(place.path):  # programs then use a named file instead
             raise OSError(errno.EOPNOTSUPP, "no unnamed files")

@@ -57,11 +57,11 @@ _ABSENT_CALLS = ((248, 217), (249, 218), (250, 219), (425, 425), (437, 437), (45
 MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # a column of the tables, and an audit id
 
 _X32_CALLS = 0x40000000
-_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Which argument says whether the call writes, and with which bits.
 _ONLY_IF_WRITING = {
-    "open": (1, _WRITING_FLAGS),
-    "openat": (2, _WRITING_FLAGS),
+    "open": (1, WRITING_FLAGS),
+    "openat": (2, WRITING_FLAGS),
     "access": (1, os.W_OK),
     "faccessat": (2, os.W_OK),
     "faccessat2": (2, os.W_OK),
