@@ -54,7 +54,7 @@ class Engine:
             return False
         try:
             return os.path.realpath(session.log.info().path) != str(session.workspace.folder)
-        except UsageError:  # it has been deleted
+        except UsageError:  # the session has been deleted
             return False
 
     def watch(self, folder: Path, perform: Perform) -> None:
@@ -118,7 +118,7 @@ class Engine:
                 if (writes := self.database.outside_writes()) != known:
                     known = writes
                     for session in list(self.sessions.values()):
-                        with suppress(UsageError):  # it has been deleted, as its next prompt will say
+                        with suppress(UsageError):  # the session has been deleted, as its next prompt will say
                             session.catch_up()
                 places = Folders(self.database).paths_of(identity) if identity else []
                 if places and root not in places:  # the folder has moved, and its loops with it

@@ -73,7 +73,7 @@ def risky_changes(root: Path, path: str, before: bytes, after: bytes, *, is_new:
         return ["settings that git cannot read"]
 
     def is_harmless(entry: str) -> bool:
-        if entry.startswith("core.worktree="):  # a submodule's
+        if entry.startswith("core.worktree="):  # git sets this for a submodule; it must stay inside the workspace
             return Path(os.path.realpath(os.path.join(os.path.dirname(path), entry.partition("=")[2]))).is_relative_to(
                 root
             )

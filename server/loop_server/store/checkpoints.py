@@ -47,7 +47,7 @@ class Checkpoints:
             ]
 
     def withdraw_edit(self, changes: Sequence[Change]) -> None:
-        """Forget an edit that could not be written."""
+        """Remove what `record_edit` recorded, when writing the file then failed."""
         for change in changes:
             self._changes.remove(change)
 

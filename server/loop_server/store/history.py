@@ -62,7 +62,7 @@ CREATE TABLE IF NOT EXISTS pending (
 
 
 class Holder(NamedTuple):
-    """The turn for whose sake a content is kept."""
+    """A turn that needs some file contents for its undo. A content is freed once no turn holds it."""
 
     session: str
     turn: int

@@ -27,7 +27,7 @@ open_journals: set[str] = set()  # the ids of those that this process is still w
 
 
 class Step(NamedTuple):
-    """One path going from one version to another."""
+    """A change that a command made to one path: what the path held before it, and after."""
 
     path: str
     before: str

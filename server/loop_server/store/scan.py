@@ -35,7 +35,7 @@ class Scan:
     """Its methods block. Setting `stopped` makes one that is running keep nothing more."""
 
     def __init__(self, journal: Journal, roots: Sequence[str], rebuilt: Rebuilt, last: LastScan) -> None:
-        self.left_out: dict[str, str] = {}  # why, by each path that could not be kept
+        self.left_out: dict[str, str] = {}  # each file that could not be copied, with the reason
         self.stopped = threading.Event()
         self._journal = journal
         self._history = journal.history
@@ -66,7 +66,7 @@ class Scan:
                 self._picture[os.fsdecode(path)] = stamp, version
 
     def take(self, *, is_last: bool) -> list[Step]:
-        """Return what has changed since the last look."""
+        """Scan the folders again, and return the changes since `begin` or the previous call."""
         if is_last:
             self._journal.take()  # so that the notes of `begin` go once these steps are stored
         before, uncovered = self._picture, self._uncovered

@@ -44,7 +44,7 @@ def parts(home: Path) -> list[Part]:
 
 
 def projects(database: Database) -> list[ProjectUsage]:
-    """Return the largest first."""
+    """Return the space that each project uses, largest first."""
     found = []
     query = "SELECT workspace, json_group_array(id), sum(parent IS NULL) FROM sessions WHERE title != '' GROUP BY 1"
     for name, sessions, count in database.execute(query):

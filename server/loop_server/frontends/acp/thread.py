@@ -161,7 +161,7 @@ class Thread:
                 self._show_choices()
                 self.offer_commands()
             case events.TurnFinished() if not self._is_replaying:
-                with suppress(UsageError):  # it has been deleted
+                with suppress(UsageError):  # the session has been deleted
                     self.send(schema.SessionInfoUpdate(title=self.session.log.info().title or None))
 
     def _show_choices(self) -> None:

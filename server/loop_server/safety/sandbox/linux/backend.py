@@ -53,7 +53,8 @@ class Linux:
     def box_for(self, layout: Layout) -> Box:
         """Return a running box with that layout, starting one if need be. It blocks, and raises NoSandboxError."""
         with self._lock:
-            # Landlock's rules name each entry of some folders, and a socket can change hands, while a layout stays.
+            # An equal layout needs the same box, except where the plan also depends on the disk: Landlock's rules
+            # list folders, and a socket is covered only if it is the host's.
             if self._last and self.has_mounts and not layout.sockets:
                 last_layout, box = self._last
                 if (

@@ -30,7 +30,7 @@ class Recipe(NamedTuple):
     wrapper: list[str]  # bubblewrap and its arguments, or nothing
     covered: list[tuple[bytes, bytes]]
     ruleset: Ruleset
-    program: bytes  # the seccomp filter of each command
+    program: bytes  # the compiled seccomp filter that every command in the box runs under
     is_supervised: bool
     inodes: list[int]  # of what is mounted or named in a rule, since a file that is replaced loses both
     has_own_network: bool
@@ -90,7 +90,7 @@ class Box:
         return socket.socket(fileno=descriptors[0])
 
     def new_command(self) -> Command:
-        """Return one that is ready to be run or dismissed."""
+        """Return a command whose keeper, the process that will start and stop it, is ready."""
         for spare in (self._spare, None):  # a command may have killed the spare keeper
             self._spare = None
             with suppress(OSError):

@@ -19,7 +19,7 @@ KILLED = -9
 
 
 class Command:
-    """Call either `run`, after which it is `Running`, or `dismiss`."""
+    """A command that has a process ready for it. Call `run` to start it, or `dismiss` if it is not to start."""
 
     def __init__(self, line: socket.socket, on_end: Callable[["Command"], None]) -> None:
         """Wait until the keeper is ready. Raise OSError if it has ended."""

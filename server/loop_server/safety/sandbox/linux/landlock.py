@@ -22,7 +22,7 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 
 
 class Ruleset(NamedTuple):
-    """The arguments of Landlock's system calls."""
+    """What Landlock is to restrict, as a packed struct, and each path with the rights that are allowed under it."""
 
     attributes: bytes
     rules: list[tuple[bytes, int]]

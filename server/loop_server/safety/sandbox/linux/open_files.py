@@ -24,7 +24,7 @@ class OpenFiles:
     """Serves one command, from the supervisor's thread."""
 
     def __init__(self, journal: Journal) -> None:
-        self.events: int | None = None  # readable when a file has been closed
+        self.events: int | None = None  # an inotify descriptor, which is readable once a watched file is closed
         self._journal = journal
         self._by_watch: dict[int, _OpenFile] = {}
 
